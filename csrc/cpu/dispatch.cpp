@@ -1,0 +1,43 @@
+#include "cpu/dispatch.h"
+
+#include <atomic>
+#include <stdexcept>
+
+namespace rgbw {
+namespace {
+
+std::vector<const CpuKernels*> supported() {
+  std::vector<const CpuKernels*> sets = {&baseline};
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&avx2);
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    sets.push_back(&avx512);
+  }
+#endif
+  return sets;
+}
+
+std::atomic<const CpuKernels*> current = supported().back();
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const CpuKernels* set : supported()) names.push_back(set->name);
+  return names;
+}
+
+void use_instruction_set(const std::string& name) {
+  for (const CpuKernels* set : supported()) {
+    if (name != set->name) continue;
+    current = set;
+    return;
+  }
+  throw std::invalid_argument("this CPU has no instruction set named " + name);
+}
+
+const CpuKernels& cpu_kernels() { return *current; }
+
+}  // namespace rgbw

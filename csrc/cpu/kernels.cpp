@@ -1,0 +1,17 @@
+// Compiled once for each instruction set.
+#include "cpu/kernels.h"
+
+#include "cpu/mosaic.h"
+#include "cpu/random_cfa.h"
+#include "cpu/winograd.h"
+
+#define RGBW_QUOTE(name) #name
+#define RGBW_NAME(name) RGBW_QUOTE(name)
+
+namespace rgbw {
+
+const CpuKernels RGBW_INSTRUCTION_SET = {
+    RGBW_NAME(RGBW_INSTRUCTION_SET), run_mosaic, run_random_cfa, run_conv, run_conv_weight_gradient,
+};
+
+}  // namespace rgbw

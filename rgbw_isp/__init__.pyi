@@ -1,0 +1,9 @@
+from .cfa import CFA as CFA
+from .errors import InputError as InputError
+from .noise import Noise as Noise
+from .ops import Mosaic as Mosaic
+from .ops import MosaicLoss as MosaicLoss
+from .ops import SensorNoise as SensorNoise
+from .ops import mosaic as mosaic
+from .ops import mosaic_adjoint as mosaic_adjoint
+from .ops import mosaic_loss as mosaic_loss

@@ -1,0 +1,49 @@
+"""Launcher of the random CFA generator, for NumPy arrays and tensors alike."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+from rgbw_isp.errors import InputError
+from rgbw_isp.native import _core  # type: ignore[attr-defined]
+
+Window = tuple[int, int, int, int]  # top, left, height, width
+
+MAX_CELL_SITES = 4096
+
+
+def _apportion(sites: int, shares: Sequence[Fraction]) -> list[int]:
+    """Whole counts, each within one of its exact share, by largest remainder."""
+    exact = [sites * share for share in shares]
+    counts = [math.floor(value) for value in exact]
+    by_remainder = sorted(range(len(shares)), key=lambda k: counts[k] - exact[k])
+    for k in by_remainder[: sites - sum(counts)]:
+        counts[k] += 1
+    return counts
+
+
+def fill(
+    queue: tuple[int, int],
+    address: int,
+    size: tuple[int, int],
+    window: Window,
+    ratio: Sequence[float],
+    seed: int,
+    stratified: bool,
+) -> None:
+    """Write `window` of the CFA into the dense uint8 array at `address`."""
+    sites = size[0] * size[1]
+    if not window[2] * window[3]:
+        return
+    parts = [Fraction(str(part)) for part in ratio]
+    shares = [part / sum(parts) for part in parts]
+    cell, band = sites, 1
+    if stratified:
+        cell = math.lcm(*(share.denominator for share in shares))
+        band = math.isqrt(cell)
+        if cell > MAX_CELL_SITES:
+            raise InputError(
+                f"a stratified CFA needs a ratio of whole numbers that sum to at most {MAX_CELL_SITES}"
+            )
+    counts = _apportion(cell, shares), _apportion(sites % cell, shares)
+    _core.random_cfa(queue, address, *window, *size, band, seed % 2**64, *counts)

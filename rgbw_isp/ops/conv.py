@@ -1,0 +1,51 @@
+"""The 3x3 convolution that the networks spend their time in."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rgbw_isp.native import conv as winograd
+
+
+class _Winograd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *args: Any) -> Tensor:
+        image, weight, _, _, *ctx.settings = args
+        ctx.save_for_backward(image, weight)
+        return winograd.forward(*args)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        needs = ctx.needs_input_grad
+        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        args = gradient, *ctx.saved_tensors, *ctx.settings
+        by_image = winograd.input_gradient(*args) if needs[0] else None
+        by_weights = winograd.weight_gradient(*args) if needs[1] or needs[2] else (None, None)
+        gradients = by_image, *by_weights, gradient, None, None
+        return tuple(
+            value if needed else None for value, needed in zip(gradients, needs, strict=True)
+        )
+
+
+def conv3x3(
+    image: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    addend: Tensor | None = None,
+    slope: float = 1.0,
+    padding: int = 1,
+) -> Tensor:
+    """`conv2d(leaky_relu(image, slope), weight, bias, padding=padding) + addend`.
+
+    `slope` lies in 0..1 and `padding` is 0 or 1. Float32 on the CPU runs as a Winograd
+    convolution; on CUDA, cuDNN makes that choice itself.
+    """
+    if winograd.supports(image, weight, padding):
+        return _Winograd.apply(image, weight, bias, addend, slope, padding)
+    active = image if slope == 1 else functional.leaky_relu(image, slope)
+    output = functional.conv2d(active, weight, bias, padding=padding)
+    return output if addend is None else output + addend

@@ -1,0 +1,170 @@
+"""The mosaic and its two adjoints.
+
+They are the three partial derivatives of `sum(raw * (responses[indices] @ rgb))`, so the
+derivatives of each are the other two, to any order.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rgbw_isp.cfa import CFA
+from rgbw_isp.native import mosaic as kernels
+from rgbw_isp.ops.library import define_op, is_plain_eager, under_transform
+
+
+def _differentiable(
+    schema: str, launcher: Callable[..., Tensor], rules: Any
+) -> Callable[..., Tensor]:
+    """One callable for eager code, tracing and torch.func, which each need another wrapper."""
+    op = define_op(schema, launcher, rules)
+
+    class Eager(torch.autograd.Function):
+        # Without a separate setup_context, `apply` skips a slow signature check.
+        @staticmethod
+        def forward(ctx: Any, *args: Any) -> Tensor:
+            rules.setup_context(ctx, args, None)
+            return launcher(*args)
+
+        backward = staticmethod(rules.backward)
+
+    class Transformed(torch.autograd.Function):
+        generate_vmap_rule = True
+        backward = staticmethod(rules.backward)
+
+        @staticmethod
+        def forward(*args: Any) -> Tensor:
+            return op(*args)
+
+        @staticmethod
+        def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+            rules.setup_context(ctx, inputs, output, keep_all=True)
+            ctx.save_for_forward(*(arg for arg in inputs if isinstance(arg, Tensor)))
+            ctx.options = tuple(arg for arg in inputs if not isinstance(arg, Tensor))
+
+        @staticmethod
+        def jvp(ctx: Any, *tangents: Any) -> Tensor:
+            args = (*ctx.saved_tensors, *ctx.options)
+            first, second = (call(*args[:i], tangents[i], *args[i + 1 :]) for i in rules.linear_in)
+            return first + second
+
+    def call(*args: Any) -> Tensor:
+        if under_transform():
+            return Transformed.apply(*args)
+        return Eager.apply(*args) if is_plain_eager(*args[:3]) else op(*args)
+
+    return call
+
+
+class _MosaicRules:
+    linear_in = (0, 2)
+
+    @staticmethod
+    def setup_context(
+        ctx: Any, inputs: tuple[Any, ...], output: Any, keep_all: bool = False
+    ) -> None:
+        rgb, indices, responses = inputs
+        ctx.interleaved = rgb.ndim == 4 and kernels.is_interleaved(rgb)
+        # The image is only needed for the table's gradient.
+        ctx.save_for_backward(
+            rgb if keep_all or responses.requires_grad else None, indices, responses
+        )
+
+    @staticmethod
+    def backward(ctx: Any, raw: Tensor) -> tuple[Tensor | None, ...]:
+        (rgb, indices, responses), needs = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            spread(raw, indices, responses, ctx.interleaved) if needs[0] else None,
+            None,
+            correlate(rgb, raw, indices, responses) if needs[2] else None,
+        )
+
+
+class _AdjointRules:
+    linear_in = (0, 2)
+
+    @staticmethod
+    def setup_context(
+        ctx: Any, inputs: tuple[Any, ...], output: Any, keep_all: bool = False
+    ) -> None:
+        raw, indices, responses, _ = inputs
+        ctx.save_for_backward(
+            raw if keep_all or responses.requires_grad else None, indices, responses
+        )
+
+    @staticmethod
+    def backward(ctx: Any, rgb: Tensor) -> tuple[Tensor | None, ...]:
+        (raw, indices, responses), needs = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            sense(rgb, indices, responses) if needs[0] else None,
+            None,
+            correlate(rgb, raw, indices, responses) if needs[2] else None,
+            None,
+        )
+
+
+class _ResponseGradientRules:
+    linear_in = (0, 1)
+
+    @staticmethod
+    def setup_context(
+        ctx: Any, inputs: tuple[Any, ...], output: Any, keep_all: bool = False
+    ) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, table: Tensor) -> tuple[Tensor | None, ...]:
+        (rgb, raw, indices, _), needs = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            spread(raw, indices, table, kernels.is_interleaved(rgb)) if needs[0] else None,
+            sense(rgb, indices, table) if needs[1] else None,
+            None,
+            None,
+        )
+
+
+sense = _differentiable(
+    "mosaic(Tensor rgb, Tensor indices, Tensor responses) -> Tensor", kernels.forward, _MosaicRules
+)
+spread = _differentiable(
+    "mosaic_adjoint(Tensor raw, Tensor indices, Tensor responses, bool channels_last) -> Tensor",
+    kernels.adjoint,
+    _AdjointRules,
+)
+correlate = _differentiable(
+    "response_gradient(Tensor rgb, Tensor raw, Tensor indices, Tensor responses) -> Tensor",
+    kernels.response_gradient,
+    _ResponseGradientRules,
+)
+
+
+def check_arguments(cfa: CFA, **images: Tensor) -> None:
+    if not isinstance(cfa, CFA):
+        raise TypeError(f"cfa must be a CFA, not {type(cfa).__name__}")
+    for name, image in images.items():
+        if not isinstance(image, Tensor):
+            raise TypeError(f"{name} must be a tensor, not {type(image).__name__}")
+
+
+def mosaic(rgb: Tensor, cfa: CFA) -> Tensor:
+    """What the sensor records (equations 1 and 3): `raw[k] = responses[indices[k]] @ rgb[k]`.
+
+    `rgb` is (N, 3, H, W) and the result (N, 1, H, W), of the same dtype.
+
+    >>> mosaic(torch.tensor([1.0, 2, 3]).view(1, 3, 1, 1).expand(1, 3, 2, 2), CFA.tiled("RG/GB", 2, 2))
+    tensor([[[[1., 2.],
+              [2., 3.]]]])
+    """
+    check_arguments(cfa, rgb=rgb)
+    return sense(rgb, cfa.indices, cfa.responses)
+
+
+def mosaic_adjoint(raw: Tensor, cfa: CFA, *, channels_last: bool = False) -> Tensor:
+    """The transpose of `mosaic`: `rgb[k] = responses[indices[k]] * raw[k]`.
+
+    `raw` is (N, 1, H, W) and the result (N, 3, H, W).
+    """
+    check_arguments(cfa, raw=raw)
+    return spread(raw, cfa.indices, cfa.responses, channels_last)

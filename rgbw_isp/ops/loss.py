@@ -1,0 +1,163 @@
+"""The fused, weighted mosaic loss."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from rgbw_isp.cfa import CFA
+from rgbw_isp.native import mosaic as kernels
+from rgbw_isp.ops.library import define_op, is_plain_eager, under_transform
+from rgbw_isp.ops.linear import check_arguments, correlate, sense, spread
+
+Reduction = Literal["sum", "mean"]
+
+
+def _weighted_residual(
+    rgb: Tensor,
+    raw: Tensor,
+    indices: Tensor,
+    responses: Tensor,
+    site_weights: Tensor | None,
+    weights: Sequence[float],
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each site's filter weight, whole weight and residual, from differentiable parts."""
+    real = kernels.real_dtype(rgb)
+    table = torch.stack([torch.full((), w, dtype=real, device=rgb.device) for w in weights])
+    residual = sense(rgb.to(real), indices, responses) - raw.to(real)
+    weight = filter_weight = table[indices.long()].unsqueeze(-3)
+    if site_weights is not None:
+        weight = filter_weight * torch.where(filter_weight == 0, 0, site_weights)
+    return filter_weight, weight, torch.where((weight == 0) & ~residual.isfinite(), 0, residual)
+
+
+class _LossRules:
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs[:5])
+        ctx.options, ctx.unit_gradient = inputs[5:], None
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        tensors, needs = ctx.saved_tensors, ctx.needs_input_grad
+        # Autograd may keep the buffer and add to it, so it is handed out only once.
+        unit_gradient, ctx.unit_gradient = ctx.unit_gradient, None
+        if not (torch.is_grad_enabled() or any(needs[1:])):
+            if unit_gradient is not None and is_plain_eager(scale):
+                by_rgb = kernels.loss_gradient(
+                    scale, *tensors, *ctx.options, unit_gradient=unit_gradient
+                )
+            else:
+                by_rgb = _loss_gradient_op(scale, *tensors, *ctx.options)
+            return by_rgb, *(None,) * 6
+
+        (rgb, raw, indices, responses, _), (weights, mean) = tensors, ctx.options
+        filter_weight, weight, residual = _weighted_residual(*tensors, weights)
+        scale = scale / raw.numel() if mean else scale
+        slope = 2 * scale * weight * residual
+        return (
+            spread(slope, indices, responses, kernels.is_interleaved(rgb)) if needs[0] else None,
+            -slope if needs[1] else None,
+            None,
+            correlate(rgb.to(slope.dtype), slope, indices, responses) if needs[3] else None,
+            scale * filter_weight * residual**2 if needs[4] else None,
+            None,
+            None,
+        )
+
+
+class _EagerLoss(torch.autograd.Function):
+    """Makes the image's gradient in the forward pass, while the data is in registers."""
+
+    @staticmethod
+    def forward(ctx: Any, *args: Any) -> Tensor:
+        _LossRules.setup_context(ctx, args, None)
+        only_rgb = ctx.needs_input_grad[0] and not any(ctx.needs_input_grad[1:])
+        value, ctx.unit_gradient = kernels.loss(*args, with_gradient=only_rgb)
+        return value
+
+    backward = staticmethod(_LossRules.backward)
+
+
+_ARGUMENTS = "Tensor rgb, Tensor raw, Tensor indices, Tensor responses, Tensor? site_weights, float[] weights, bool mean"
+_loss_op = define_op(
+    f"mosaic_loss({_ARGUMENTS}) -> Tensor",
+    lambda *args, fake=False: kernels.loss(*args, fake=fake)[0],
+    _LossRules,
+)
+_loss_gradient_op = define_op(
+    f"mosaic_loss_gradient(Tensor scale, {_ARGUMENTS}) -> Tensor", kernels.loss_gradient
+)
+
+
+def _broadcast_site_weights(site_weights: Tensor, raw: Tensor) -> Tensor:
+    if not isinstance(site_weights, Tensor) or site_weights.is_complex():
+        raise TypeError("site_weights must be a real tensor")
+    # Like a CFA, three dimensions mean (N, H, W).
+    shaped = site_weights.unsqueeze(1) if site_weights.ndim == 3 else site_weights
+    sides = zip(shaped.shape[::-1], raw.shape[::-1], strict=False)
+    if shaped.ndim > raw.ndim or any(side != 1 and side != full for side, full in sides):
+        raise ValueError(
+            f"site_weights is {tuple(site_weights.shape)}, but raw is {tuple(raw.shape)}"
+        )
+    return shaped.to(kernels.real_dtype(raw)).expand(raw.shape)
+
+
+def mosaic_loss(
+    rgb: Tensor,
+    raw: Tensor,
+    cfa: CFA,
+    weights: Sequence[float] | Tensor | None = None,
+    *,
+    site_weights: Tensor | None = None,
+    reduction: Reduction = "sum",
+) -> Tensor:
+    """Equations 10 to 14: the sum of `weights[filter] * site_weights * (mosaic(rgb) - raw)**2`.
+
+    `rgb` is (N, 3, H, W) and `raw` (N, 1, H, W). `weights` has one number for each filter;
+    `site_weights` is (H, W), (N, H, W) or (N, 1, H, W). A site of weight zero adds nothing, even
+    if it holds NaN. "mean" divides by N * H * W. Half-precision images give a float32 loss.
+
+    >>> cfa = CFA.tiled("RG/BW", 2, 2)
+    >>> mosaic_loss(torch.ones(1, 3, 2, 2), torch.zeros(1, 1, 2, 2), cfa, (0.5, 0.5, 0.5, 1.5))
+    tensor(3.)
+    """
+    check_arguments(cfa, rgb=rgb, raw=raw)
+    if reduction not in ("sum", "mean"):
+        raise ValueError(f"reduction must be 'sum' or 'mean', not {reduction!r}")
+    indices, responses = cfa.indices, cfa.responses
+    if rgb.dtype != raw.dtype and torch.is_autocast_enabled(rgb.device.type):
+        common = torch.promote_types(rgb.dtype, raw.dtype)
+        rgb, raw = rgb.to(common), raw.to(common)
+    if site_weights is not None:
+        site_weights = _broadcast_site_weights(site_weights, raw)
+    transformed = under_transform()
+    eager = not transformed and is_plain_eager(rgb, raw, indices, responses, site_weights)
+
+    if isinstance(weights, Tensor):
+        if weights.shape != responses.shape[:1]:
+            raise ValueError(
+                f"weights is {tuple(weights.shape)}, but the CFA has {len(responses)} filters"
+            )
+        if eager and weights.is_cpu and not weights.requires_grad:
+            weights = weights.tolist()
+        else:
+            by_site = _broadcast_site_weights(weights.to(indices.device)[indices.long()], raw)
+            site_weights, weights = (
+                by_site if site_weights is None else by_site * site_weights,
+                None,
+            )
+    by_filter = [1.0] * responses.shape[0] if weights is None else [float(w) for w in weights]
+
+    args = rgb, raw, indices, responses, site_weights, by_filter, reduction == "mean"
+    if transformed:
+        kernels.check(*args[:5])
+        kernels.check_weights(by_filter, responses)
+        _, weight, residual = _weighted_residual(*args[:6])
+        return getattr(weight * residual**2, reduction)()
+    if not eager:
+        return _loss_op(*args)
+    if torch.is_grad_enabled():
+        return _EagerLoss.apply(*args)
+    return kernels.loss(*args)[0]
