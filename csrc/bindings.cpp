@@ -121,6 +121,46 @@ void conv(int threads, int64_t batch, int64_t height, int64_t width, int in_chan
       threads);
 }
 
+using RawAddresses = std::tuple<int64_t, int64_t, Address, Address, int, Address, Address>;
+
+RawImage raw_image(const RawAddresses& addresses) {
+  const auto [height, width, samples, indices, filters, responses, noise] = addresses;
+  return {height,
+          width,
+          pointer<float>(samples),
+          pointer<uint8_t>(indices),
+          filters,
+          pointer<float>(responses),
+          pointer<float>(noise)};
+}
+
+void classic(int threads, const RawAddresses& raw, std::array<float, 3> gains, Address rgb) {
+  cpu_kernels().classic(raw_image(raw), gains.data(), pointer<float>(rgb), threads);
+}
+
+void fill_sites(int threads, const RawAddresses& raw, Address mask) {
+  cpu_kernels().fill_sites(raw_image(raw), pointer<bool>(mask), threads);
+}
+
+void find_defects(int threads, const RawAddresses& raw, float threshold, Address mask) {
+  cpu_kernels().find_defects(raw_image(raw), threshold, pointer<bool>(mask), threads);
+}
+
+void develop(int threads, int64_t height, int64_t width, Address input,
+             std::array<int64_t, 3> strides,
+             const std::vector<std::tuple<int, std::array<float, 9>, Address>>& described,
+             Address output, int output_bytes) {
+  std::vector<PixelStep> steps;
+  for (const auto& [kind, values, table] : described) {
+    steps.push_back({PixelStepKind(kind), {}, pointer<float>(table)});
+    std::copy(values.begin(), values.end(), steps.back().values);
+  }
+  cpu_kernels().develop(
+      {height, width, pointer<float>(input), strides[0], strides[1], strides[2], steps.data(),
+       static_cast<int>(steps.size()), pointer(output), output_bytes},
+      threads);
+}
+
 }  // namespace
 }  // namespace rgbw
 
@@ -128,6 +168,7 @@ PYBIND11_MODULE(_core, module) {
   using namespace rgbw;
   const py::call_guard<py::gil_scoped_release> without_gil;
   module.attr("MAX_FILTERS") = kMaxFilters;
+  module.attr("CURVE_STEPS") = kCurveSteps;
   module.attr("CUDA_BLOCKS") = kCudaBlocks;
   module.attr("CUDA_VERSION") = cuda::toolkit_version();
   module.def("instruction_sets", instruction_sets);
@@ -136,6 +177,10 @@ PYBIND11_MODULE(_core, module) {
   module.def("default_threads", default_threads);
   module.def("mosaic", rgbw::mosaic, without_gil);
   module.def("random_cfa", rgbw::random_cfa, without_gil);
+  module.def("classic", classic, without_gil);
+  module.def("fill_sites", fill_sites, without_gil);
+  module.def("find_defects", find_defects, without_gil);
+  module.def("develop", develop, without_gil);
   module.def("conv", conv<&CpuKernels::conv>, without_gil);
   module.def("conv_weight_gradient", conv<&CpuKernels::conv_weight_gradient>, without_gil);
 }

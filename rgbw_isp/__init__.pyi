@@ -7,3 +7,12 @@ from .ops import SensorNoise as SensorNoise
 from .ops import mosaic as mosaic
 from .ops import mosaic_adjoint as mosaic_adjoint
 from .ops import mosaic_loss as mosaic_loss
+from .demosaicing.arrays import demosaic as demosaic
+from .frame import Frame as Frame
+from .frame import Kind as Kind
+from .io.photo import read_photo as read_photo
+from .io.raw import read_raw as read_raw
+from .io.raw_tiff import write_raw as write_raw
+from .metrics import cpsnr as cpsnr
+from .pipeline import Pipeline as Pipeline
+from .sensor.simulate import simulate as simulate

@@ -1,6 +1,9 @@
 // Compiled once for each instruction set.
 #include "cpu/kernels.h"
 
+#include "cpu/classic.h"
+#include "cpu/defects.h"
+#include "cpu/develop.h"
 #include "cpu/mosaic.h"
 #include "cpu/random_cfa.h"
 #include "cpu/winograd.h"
@@ -11,7 +14,15 @@
 namespace rgbw {
 
 const CpuKernels RGBW_INSTRUCTION_SET = {
-    RGBW_NAME(RGBW_INSTRUCTION_SET), run_mosaic, run_random_cfa, run_conv, run_conv_weight_gradient,
+    RGBW_NAME(RGBW_INSTRUCTION_SET),
+    run_mosaic,
+    run_random_cfa,
+    run_conv,
+    run_conv_weight_gradient,
+    run_classic,
+    run_fill_sites,
+    run_find_defects,
+    run_develop,
 };
 
 }  // namespace rgbw

@@ -19,12 +19,53 @@ struct ConvArgs {
   float *input, *weight, *bias, *gate, *addend, *output;
 };
 
+// A dense float32 mosaic. Every index is below `filters`.
+struct RawImage {
+  int64_t height, width;
+  float* samples;
+  const uint8_t* indices;
+  int filters;
+  const float* responses;  // (filters, 3)
+  const float* noise;      // (filters, 2): read variance and shot factor
+};
+
+enum class PixelStepKind {
+  kMatrix,      // `values` is a 3x3 matrix
+  kClip,        // to at most values[0]
+  kHighlights,  // values[0..2] are the levels at which the channels clipped
+  kCurve,       // table[i] is the curve at values[0] * (i / kCurveSteps)^2
+};
+
+constexpr int kCurveSteps = 4096;
+
+struct PixelStep {
+  PixelStepKind kind;
+  float values[9];
+  const float* table;  // kCurveSteps + 1 entries
+};
+
+// Runs `steps` on each float32 pixel, into a dense (height, width, 3) array of uint8, uint16 or
+// float32, as `output_bytes` says.
+struct DevelopArgs {
+  int64_t height, width;
+  const float* input;
+  int64_t row_stride, column_stride, channel_stride;
+  const PixelStep* steps;
+  int step_count;
+  void* output;
+  int output_bytes;
+};
+
 struct CpuKernels {
   const char* name;
   bool (*mosaic)(const MosaicArgs&, int threads);
   void (*random_cfa)(const RandomCfaArgs&, int threads);
   void (*conv)(const ConvArgs&, int threads);
   void (*conv_weight_gradient)(const ConvArgs&, int threads);
+  void (*classic)(const RawImage&, const float* gains, float* planar_rgb, int threads);
+  void (*fill_sites)(const RawImage&, const bool* mask, int threads);
+  void (*find_defects)(const RawImage&, float threshold, bool* mask, int threads);
+  void (*develop)(const DevelopArgs&, int threads);
 };
 
 extern const CpuKernels baseline, avx2, avx512;

@@ -97,6 +97,11 @@ RGBW_INLINE Vector<T> look_up(const FilterTable<T>& table, Ints index, int filte
   return found;
 }
 
+RGBW_INLINE Floats square_root(Floats value) {
+  for (int lane = 0; lane < kLanes; ++lane) value[lane] = __builtin_sqrtf(value[lane]);
+  return value;
+}
+
 template <class V>
 RGBW_INLINE double sum_lanes(V value) {
   double sum = 0;

@@ -1,0 +1,3 @@
+from rgbw_isp.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""Fitting a colour matrix to a 24-patch ColorChecker in the frame."""
+
+import numpy as np
+
+from rgbw_isp.color.science import colour
+from rgbw_isp.color.spaces import adaptation, to_xyz
+from rgbw_isp.errors import InputError
+
+_GREYS = slice(19, 23)
+_WORST_PLAUSIBLE_ERROR = 10
+
+
+def reference_colors() -> np.ndarray:
+    """The chart's patches, row by row from dark skin, as (24, 3) linear sRGB."""
+    chart = colour().CCS_COLOURCHECKERS["ColorChecker24 - After November 2014"]
+    xyz = colour().xyY_to_XYZ(np.array(list(chart.data.values())))
+    to_srgb = np.linalg.solve(
+        to_xyz(), adaptation(colour().xy_to_XYZ(chart.illuminant), to_xyz().sum(1))
+    )
+    return xyz @ to_srgb.T
+
+
+def delta_e(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """CIE 2000 differences between linear sRGB colours."""
+    return colour().delta_E(*(colour().XYZ_to_Lab(rgb @ to_xyz().T) for rgb in (first, second)))
+
+
+def patch_colors(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """(24, 3) medians of the patches' middles.
+
+    `corners` are (x, y) of the patch grid's outer corners, at dark skin, bluish green, black, white.
+    """
+    from skimage.transform import estimate_transform
+
+    to_image = estimate_transform("projective", np.array([[0, 0], [6, 0], [6, 4], [0, 4]]), corners)
+    if not to_image:
+        raise InputError("the chart's corners do not enclose an area")
+    offsets = np.stack(np.meshgrid(*[np.linspace(0.3, 0.7, 15)] * 2), -1).reshape(-1, 2)
+    patches = np.array([(number % 6, number // 6) for number in range(24)])
+    x, y = np.nan_to_num(to_image((patches[:, None] + offsets).reshape(-1, 2))).astype(int).T
+    samples = image[y.clip(0, image.shape[0] - 1), x.clip(0, image.shape[1] - 1)]
+    return np.median(samples.reshape(24, -1, 3), 1).astype(float)
+
+
+def fit_matrix(
+    image: np.ndarray, corners: np.ndarray, clip_levels: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The matrix from linear `image` to sRGB at unchanged exposure, and its mean dE2000.
+
+    The corners go round the chart from any one of them, in either direction.
+    """
+    if (corners < 0).any() or (corners > image.shape[1::-1]).any():
+        raise InputError(
+            f"the chart's corners lie outside the {image.shape[1]}x{image.shape[0]} frame"
+        )
+    reference, fits = reference_colors(), []
+    for order in (np.roll(way, turn, 0) for way in (corners, corners[::-1]) for turn in range(4)):
+        measured = patch_colors(image, order)
+        usable = (measured < 0.9 * clip_levels).all(1)
+        if usable.sum() < 12 or measured[_GREYS, 1].sum() <= 0:
+            continue
+        # Dividing by the root of the lightness makes the errors roughly perceptual.
+        weights = reference[usable].mean(1, keepdims=True) ** -0.5
+        matrix = colour().matrix_colour_correction(
+            measured[usable] * weights, reference[usable] * weights, terms=3
+        )
+        error = delta_e(measured[usable] @ matrix.T, reference[usable]).mean()
+        fits.append((matrix * measured[_GREYS, 1].sum() / reference[_GREYS, 1].sum(), float(error)))
+    matrix, error = min(fits, key=lambda fit: fit[1], default=(np.eye(3), np.inf))
+    if error > _WORST_PLAUSIBLE_ERROR:
+        raise InputError("there is no well-exposed 24-patch ColorChecker between those corners")
+    return matrix, error

@@ -1,0 +1,61 @@
+"""The demosaicing methods by name. Each turns a `Capture` into (3, H, W) float32 colours."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rgbw_isp.demosaicing.capture import Capture, Settings
+from rgbw_isp.errors import InputError
+from rgbw_isp.native import raw_image
+from rgbw_isp.sensor.blocks import filter_means, sample_blocks
+
+
+def _dip(capture: Capture, settings: Settings) -> np.ndarray:
+    from rgbw_isp.demosaicing.learned import demosaic_with_network
+
+    return demosaic_with_network(capture, settings, fitted=True)
+
+
+def _fast(capture: Capture, settings: Settings) -> np.ndarray:
+    from rgbw_isp.demosaicing.learned import demosaic_with_network
+
+    return demosaic_with_network(capture, settings, fitted=False)
+
+
+def _color_cast(capture: Capture) -> np.ndarray:
+    """The frame's mean colour, with green at 1, kept within what a white balance could be."""
+    side = min(12, *capture.raw.shape)
+    samples, filters = (
+        sample_blocks(plane, side, 512).ravel() for plane in (capture.raw, capture.indices)
+    )
+    means, counts = filter_means(samples, filters, len(capture.responses))
+    color = np.linalg.lstsq(capture.responses[counts > 0], means[counts > 0])[0]
+    return (
+        np.clip(color / color[1], 0.4, 1.2).astype(np.float32)
+        if color[1] > 0
+        else np.ones(3, np.float32)
+    )
+
+
+def _classic(capture: Capture, settings: Settings) -> np.ndarray:
+    raw, indices, responses = capture.raw, capture.indices, capture.responses
+    if (responses.sum(1) <= 0).any():
+        raise InputError("the classic method needs filter responses whose sums are positive")
+    if capture.missing is not None:
+        raw = raw_image.fill_sites(raw, indices, responses, capture.missing)
+    # It takes detail to be grey, which it is only after white balance.
+    cast = _color_cast(capture)
+    return raw_image.classic(raw, indices, responses * cast, capture.noise, cast)
+
+
+METHODS: dict[str, Callable[[Capture, Settings], np.ndarray]] = {
+    "dip": _dip,
+    "fast": _fast,
+    "classic": _classic,
+}
+
+
+def check_method(name: str) -> str:
+    if name not in METHODS:
+        raise InputError(f"unknown method {name!r}: give one of {', '.join(METHODS)}")
+    return name

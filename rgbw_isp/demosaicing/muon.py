@@ -1,0 +1,78 @@
+"""The optimiser for training and for the per-frame fit."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM = 0.9
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of a batch of wide matrices near 1 by Newton-Schulz steps.
+
+    The steps run on the small Gram matrix, so the wide one is multiplied only twice.
+    """
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-20)
+    gram = matrices @ matrices.mT
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    product = None
+    for remaining in reversed(range(5)):
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315) + 3.4445 * identity
+        product = factor if product is None else factor @ product
+        if remaining:
+            gram = factor @ gram @ factor
+    assert product is not None
+    return product @ matrices
+
+
+class Muon:
+    """Orthogonalised momentum for the hidden weight matrices, and Adam for the rest.
+
+    `torch.optim.Muon` takes no convolution weights and works in bfloat16, which is very slow on
+    most CPUs; and importing `torch.optim`'s compiler hooks would add a second to every command.
+    """
+
+    def __init__(self, network: nn.Module, weight_decay: float = 0.0) -> None:
+        self.weight_decay, self.steps = weight_decay, 0
+        self.parameters = list(network.parameters())
+        self.momenta = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.squares: dict[int, Tensor] = {}
+        self.same_shape: dict[torch.Size, list[int]] = defaultdict(list)
+        for number, parameter in enumerate(self.parameters):
+            # Output layers have few rows, which should not be forced to move equally.
+            if parameter.ndim > 1 and len(parameter) > 24:
+                self.same_shape[parameter.shape].append(number)
+            else:
+                self.squares[number] = torch.zeros_like(parameter)
+
+    @torch.no_grad()
+    def step(self, loss: Tensor, rate: float) -> None:
+        gradients = torch.autograd.grad(loss, self.parameters)
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        torch._foreach_div_(gradients, norm.clamp(min=1))
+        torch._foreach_lerp_(self.momenta, gradients, 1 - _MOMENTUM)
+        self.steps += 1
+
+        correction = (1 - 0.99**self.steps) ** 0.5 / (1 - _MOMENTUM**self.steps)
+        for number, square in self.squares.items():
+            square.lerp_(gradients[number].square(), 0.01)
+            self.parameters[number].addcdiv_(
+                self.momenta[number], square.sqrt() + 1e-10, value=-0.15 * rate * correction
+            )
+
+        for numbers in self.same_shape.values():
+            ahead = torch.stack(
+                [gradients[n].lerp(self.momenta[n], _MOMENTUM).movedim(1, -1) for n in numbers]
+            )
+            matrices = ahead.flatten(2)
+            aspect = matrices.shape[1] / matrices.shape[2]
+            updates = _orthogonalise(matrices.mT).mT if aspect > 1 else _orthogonalise(matrices)
+            for number, update in zip(numbers, updates.reshape(ahead.shape), strict=True):
+                parameter = self.parameters[number].mul_(1 - rate * self.weight_decay)
+                parameter.sub_(update.movedim(-1, 1), alpha=rate * max(1, aspect) ** 0.5)
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, by name. With `steps`, they are all that a checkpoint needs."""
+        momenta = {f"momentum.{number}": value for number, value in enumerate(self.momenta)}
+        return momenta | {f"square.{number}": value for number, value in self.squares.items()}

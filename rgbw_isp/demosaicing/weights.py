@@ -1,0 +1,59 @@
+"""Network weights as safetensors files that say which network they belong to."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from rgbw_isp.atomic import atomic_write
+from rgbw_isp.demosaicing.network import Network
+from rgbw_isp.errors import InputError
+
+SHIPPED_WEIGHTS = Path(__file__).with_name("network.safetensors")
+FORMAT_VERSION = 1
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], **description: Any) -> None:
+    metadata = {"rgbw_isp": json.dumps({"version": FORMAT_VERSION} | description)}
+    dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic_write(path) as file:
+        file.write(safetensors.torch.save(dense, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            description = json.loads(file.metadata()["rgbw_isp"])
+            tensors, version = (
+                {name: file.get_tensor(name) for name in file.keys()},
+                description["version"],
+            )  # noqa: SIM118
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is not a weights file of rgbw-isp") from None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has weights format {version}: it needs a newer rgbw-isp")
+    return tensors, description
+
+
+def save_network(path: Path, network: Network, **description: Any) -> None:
+    tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
+    write_tensors(path, tensors, network=network.config, **description)
+
+
+def load_network(path: Path | None = None) -> Network:
+    path = path or SHIPPED_WEIGHTS
+    tensors, description = read_tensors(path)
+    try:
+        # The random start is thrown away, and must not use up the caller's random numbers.
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            network = Network(**description["network"]).float()
+        network.load_state_dict(tensors)
+    except (KeyError, TypeError, RuntimeError):
+        raise InputError(f"{path} does not hold the weights of a demosaicing network") from None
+    return network

@@ -1,0 +1,82 @@
+"""Writing sensor RGB as a DNG that ordinary raw converters open: linear, or as a Bayer mosaic."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from rgbw_isp.atomic import atomic_write
+from rgbw_isp.color.camera import calibration_from_matrix
+from rgbw_isp.frame import Frame
+from rgbw_isp.native.develop import matrix_step
+from rgbw_isp.patterns import Tile
+
+_BAYER = Tile("RG/GB")
+_DENOMINATOR = 1_000_000
+
+
+def _tag(name: str, kind: str, values: Any) -> tuple[int, str, int, Any, bool]:
+    """A tifffile extra tag. Kinds "2I" and "2i" are unsigned and signed rationals."""
+    code = tifffile.TIFF.TAGS[name]
+    if kind == "s":
+        return code, kind, 0, values, True
+    numbers = np.ravel(values)
+    if kind.startswith("2"):
+        pairs = [part for value in numbers for part in (round(value * _DENOMINATOR), _DENOMINATOR)]
+        return code, kind, len(numbers), pairs, True
+    return code, kind, len(numbers), numbers.tolist(), True
+
+
+def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
+    neutral = 1 / frame.gains
+    tags = [
+        _tag("AsShotNeutral", "2I", neutral / neutral.max()),
+        _tag("BaselineExposure", "2i", frame.tags.baseline_exposure),
+    ]
+    calibrations = frame.tags.calibrations or [calibration_from_matrix(frame.matrix, neutral)]
+    for number, calibration in enumerate(calibrations, 1):
+        tags.append(_tag(f"CalibrationIlluminant{number}", "H", calibration.illuminant))
+        tags.append(_tag(f"ColorMatrix{number}", "2i", calibration.color_matrix))
+        tags.append(_tag(f"CameraCalibration{number}", "2i", calibration.to_this_camera))
+        if calibration.forward_matrix is not None:
+            tags.append(_tag(f"ForwardMatrix{number}", "2i", calibration.forward_matrix))
+    return tags
+
+
+def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
+    """Undo the frame's white balance and colour matrix, and store them as tags instead."""
+    pixels = frame.then(matrix_step(np.linalg.inv(frame.matrix * frame.gains))).array(np.uint16)
+    planes = 1 if bayer else 3
+    tags = [
+        _tag("DNGVersion", "B", (1, 4, 0, 0)),
+        _tag("DNGBackwardVersion", "B", (1, 2, 0, 0)),
+        _tag("Make", "s", "rgbw-isp"),
+        _tag("Model", "s", "Bayer" if bayer else "Linear"),
+        _tag("UniqueCameraModel", "s", "rgbw-isp"),
+        _tag("Orientation", "H", frame.tags.orientation or 1),
+        _tag("BlackLevel", "H", [0] * planes),
+        _tag("WhiteLevel", "H", [65535] * planes),
+        *_color_tags(frame),
+    ]
+    if bayer:
+        channels = _BAYER.indices(*pixels.shape[:2])
+        pixels = np.take_along_axis(pixels, channels[..., None], 2)[..., 0]
+        tags += [
+            _tag("CFARepeatPatternDim", "H", _BAYER.block.shape),
+            _tag("CFAPattern", "B", _BAYER.block),
+            _tag("CFAPlaneColor", "B", (0, 1, 2)),
+            _tag("CFALayout", "H", 1),
+        ]
+    with atomic_write(path) as file:
+        tifffile.imwrite(
+            file,
+            pixels,
+            photometric="cfa" if bayer else "linear_raw",
+            planarconfig=None if bayer else "contig",
+            extrasamples=(),
+            description=settings,
+            metadata=None,
+            software="rgbw-isp",
+            extratags=[*tags, _tag("NewSubfileType", "I", 0)],
+        )

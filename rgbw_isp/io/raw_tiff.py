@@ -1,0 +1,106 @@
+"""rgbw-isp's own raw: an ordinary 16-bit TIFF whose ImageDescription holds JSON.
+
+docs/formats.md specifies it. Every version written so far must stay readable.
+"""
+
+import base64
+import dataclasses
+import json
+import math
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from rgbw_isp.atomic import atomic_write, check_output
+from rgbw_isp.errors import InputError
+from rgbw_isp.frame import Frame
+from rgbw_isp.noise import Noise
+from rgbw_isp.patterns import WHITE, IndexMap, Pattern, RandomLayout, Tile
+from rgbw_isp.tags import Tags
+
+FORMAT_VERSION = 1
+_KEY = "rgbw_isp_raw"
+
+
+def _describe_pattern(pattern: Pattern) -> dict[str, Any]:
+    if isinstance(pattern, Tile):
+        return {"tile": pattern.letters}
+    if isinstance(pattern, RandomLayout):
+        return {"random": dataclasses.asdict(pattern)}
+    return {
+        "map": base64.b64encode(zlib.compress(pattern.indices(*pattern.values.shape).data)).decode()
+    }
+
+
+def _read_pattern(cfa: dict[str, Any], width: int, height: int) -> Pattern:
+    if "tile" in cfa:
+        return Tile(cfa["tile"])
+    if "random" in cfa:
+        random = cfa["random"]
+        return RandomLayout(int(random["seed"]), tuple(random["ratio"]), bool(random["stratified"]))
+    packed = zlib.decompressobj().decompress(base64.b64decode(cfa["map"]), width * height)
+    return IndexMap(np.frombuffer(packed, np.uint8).reshape(height, width))
+
+
+def read_description(description: str, width: int, height: int, plain: Tags) -> Tags:
+    """The `plain` tags, with those of our own description if there is one."""
+    if f'"{_KEY}"' not in description:
+        return plain
+    stated = json.loads(description)[_KEY]
+    if stated["version"] != FORMAT_VERSION:
+        raise InputError(f"raw format version {stated['version']} needs a newer rgbw-isp")
+    if stated["encoding"] not in ("linear", "srgb"):
+        raise ValueError("unknown encoding")
+    # After a crop in another program, the stored pattern is no longer this frame's.
+    intact = (stated["width"], stated["height"]) == (width, height)
+    return dataclasses.replace(
+        plain,
+        format=f"rgbw-isp TIFF, version {stated['version']}",
+        pattern=_read_pattern(stated["cfa"], width, height) if intact else None,
+        white_response=tuple(stated["white_response"]),
+        black=np.full((1, 1, 1), float(stated["black"])),
+        white=np.array([float(stated["white"])]),
+        clips=bool(stated["clips"]),
+        noise=stated["noise"] and Noise(**stated["noise"]),
+        encoding=stated["encoding"],
+        neutral=np.ones(3),
+    )
+
+
+def write_raw(path: str | os.PathLike[str], frame: Frame, *, force: bool = False) -> None:
+    """Save a simulated mosaic. The levels leave room for its noise, so no sample is clipped."""
+    check_output(Path(path), force=force)
+    if frame.tags.pattern is None or not frame.is_mosaic or frame.tags.format != "array":
+        raise InputError("write_raw saves the frames that simulate() makes")
+    below, above = max(0.0, -float(frame.pixels.min())), max(1.0, float(frame.pixels.max()))
+    span = math.floor(65535 / (below + above)) - (below > 0)
+    if span < 1024:
+        raise InputError(f"samples from {-below:.3g} to {above:.3g} do not fit a 16-bit raw")
+    black, (height, width) = math.ceil(below * span), frame.pixels.shape
+    description = {
+        "version": FORMAT_VERSION,
+        "width": width,
+        "height": height,
+        "cfa": _describe_pattern(frame.tags.pattern),
+        "white_response": [float(f"{value:.7g}") for value in frame.layout[1][WHITE]],
+        "black": black,
+        "white": black + span,
+        "clips": frame.tags.clips,
+        "noise": frame.noise and dataclasses.asdict(frame.noise),
+        "encoding": frame.encoding,
+    }
+    samples = np.rint(frame.pixels * span + black).clip(0, 65535).astype(np.uint16)
+    with atomic_write(Path(path)) as file:
+        text = json.dumps({_KEY: description})
+        tifffile.imwrite(
+            file,
+            samples,
+            photometric="minisblack",
+            description=text,
+            metadata=None,
+            software="rgbw-isp",
+        )

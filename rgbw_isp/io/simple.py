@@ -1,0 +1,61 @@
+"""Formats that hold samples and little else: PNG, PGM and .npy."""
+
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from rgbw_isp.errors import InputError
+from rgbw_isp.io.source import RawFile, check_size, single_channel
+from rgbw_isp.tags import Tags
+
+_GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
+_PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
+
+
+def decode_png(path: Path) -> np.ndarray:
+    import imagecodecs
+
+    data = path.read_bytes()
+    check_size(*struct.unpack_from(">2I", data, 16))
+    return imagecodecs.png_decode(data)
+
+
+def open_png(path: Path) -> RawFile:
+    samples = single_channel(decode_png(path))
+    return RawFile(Tags("PNG"), lambda _: samples)
+
+
+def open_pgm(path: Path) -> RawFile:
+    """Not through Pillow, which rescales the samples and so loses the file's own units."""
+    data = path.read_bytes()
+    header = _PGM_HEADER.match(data)
+    if not header:
+        raise InputError("the PGM header is damaged")
+    variant, width, height, highest = map(int, header.groups())
+    check_size(width, height)
+    body = data[header.end() :]
+    if variant == 2:
+        samples = np.array(body.split(), np.uint16)
+    else:
+        samples = np.frombuffer(body, ">u2" if highest > 255 else "u1", width * height)
+        if len(body) >= 2 * samples.nbytes + header.end():
+            raise InputError("the PGM holds several images: save them one to a file")
+    # Writers put 65535 there whatever the sensor's depth.
+    tags = Tags("PGM", white=None if highest == 65535 else np.array([highest]))
+    return RawFile(tags, lambda _: samples.reshape(height, width))
+
+
+def open_npy(path: Path) -> RawFile:
+    """(H, W), or (frames, H, W), with any further axes of length 1."""
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    shape = array.shape
+    array = array.squeeze() if array.squeeze().ndim >= 2 else array
+    if array.ndim == 3 and array.shape[2] in (3, 4):
+        array = single_channel(array)
+    if array.ndim not in (2, 3):
+        raise InputError(f"a raw array is (H, W) or (frames, H, W), not {shape}")
+    check_size(array.shape[-1], array.shape[-2])
+    stack = array[None] if array.ndim == 2 else array
+    return RawFile(Tags("NumPy array", frames=len(stack)), lambda frame: np.array(stack[frame]))

@@ -1,0 +1,37 @@
+"""Pairing many inputs with output names."""
+
+import collections
+from collections.abc import Sequence
+from pathlib import Path
+
+from rgbw_isp.errors import InputError
+from rgbw_isp.io.raw import RAW_SUFFIXES
+
+
+def list_raws(sources: Sequence[Path]) -> list[Path]:
+    """The given files, and the raws directly inside the given folders, each once."""
+    found: dict[Path, Path] = {}
+    for source in sources:
+        files = [source]
+        if source.is_dir():
+            files = sorted(
+                f
+                for f in source.iterdir()
+                if f.suffix.lower() in RAW_SUFFIXES and f.is_file() and not f.name.startswith(".")
+            )
+            if not files:
+                raise InputError(f"the folder {source} holds no raw file")
+        found |= {file.resolve(): file for file in files}
+    return list(found.values())
+
+
+def output_names(raws: Sequence[Path], suffix: str) -> list[str]:
+    """Each input's stem with the new suffix. Those that share a stem keep their own suffix too."""
+    stems = collections.Counter(raw.stem.casefold() for raw in raws)
+    names = [(raw.stem if stems[raw.stem.casefold()] == 1 else raw.name) + suffix for raw in raws]
+    for name, count in collections.Counter(name.casefold() for name in names).items():
+        if count > 1:
+            raise InputError(
+                f"{count} inputs would all be written to {name}: process their folders one at a time"
+            )
+    return names

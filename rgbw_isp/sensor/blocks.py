@@ -1,0 +1,22 @@
+"""Statistics of small blocks of a mosaic."""
+
+import math
+
+import numpy as np
+
+
+def sample_blocks(plane: np.ndarray, side: int, most: int) -> np.ndarray:
+    """At most about `most` blocks spread evenly over a plane, as rows of side * side values."""
+    stride = side * math.ceil(math.sqrt(plane.size / side**2 / most))
+    windows = np.lib.stride_tricks.sliding_window_view(plane, (side, side))
+    return windows[::stride, ::stride].reshape(-1, side * side)
+
+
+def filter_means(
+    blocks: np.ndarray, filters: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's mean sample (0 if none) and number of sites, for filters 0 to count - 1."""
+    members = [filters == index for index in range(count)]
+    sites = np.stack([mask.sum(-1) for mask in members], -1)
+    sums = np.stack([(blocks * mask).sum(-1) for mask in members], -1)
+    return (sums / sites.clip(min=1)).astype(np.float32), sites

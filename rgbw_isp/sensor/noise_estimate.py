@@ -1,0 +1,132 @@
+"""Estimating the noise of a mosaic from the mosaic alone, for any CFA.
+
+In an 8x8 block, smooth brightness and a colour gradient explain everything but noise and fine
+texture. What they leave in the low, middle and high spatial frequencies is independent under white
+noise, so each band gets one job: the low band picks flat blocks, the high band measures the noise
+in them, and the middle band shows how much of that measurement is really texture.
+"""
+
+import numpy as np
+
+from rgbw_isp.noise import Noise
+from rgbw_isp.sensor.blocks import filter_means, sample_blocks
+
+_SIDE = 8
+_MOST_BLOCKS = 6144
+_BRIGHTNESS_BINS = 8
+# The share of a photograph's middle-band texture power that remains in the high band.
+_TEXTURE_FALL_OFF = 0.4
+
+
+def _cosine_basis() -> tuple[np.ndarray, np.ndarray]:
+    """The orthonormal 2-D DCT as (64, 64) rows, and each row's total frequency."""
+    steps = np.arange(_SIDE)
+    waves = np.cos(np.pi * np.outer(steps, steps + 0.5) / _SIDE)
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    return np.kron(waves, waves).astype(np.float32), np.add.outer(steps, steps).ravel()
+
+
+_BASIS, _FREQUENCY = _cosine_basis()
+
+
+def _unclipped(blocks: np.ndarray) -> np.ndarray:
+    """Clipping hides noise. It shows as many samples at the very top or bottom."""
+    return ((blocks == blocks.max()) | (blocks == blocks.min())).sum(1) < 3
+
+
+def _without(vectors: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """What is left of (B, n, m) vectors after a least-squares fit of (B, n, t) terms."""
+    gram = terms.mT @ terms + 1e-4 * np.eye(terms.shape[2], dtype=np.float32)
+    return vectors - terms @ np.linalg.solve(gram, terms.mT @ vectors)
+
+
+def _flattest_at_each_brightness(texture: np.ndarray, level: np.ndarray) -> np.ndarray:
+    bins = np.array_split(np.argsort(level), min(_BRIGHTNESS_BINS, len(level)))
+    return np.concatenate([b[np.argsort(texture[b])[: max(len(b) // 5, 8)]] for b in bins])
+
+
+def _fit(
+    design: np.ndarray, observed: np.ndarray, expected: np.ndarray, with_shot: bool
+) -> np.ndarray:
+    """Read variances, then the shot factor, from (B, K, K + 1) equations."""
+    scale = 1 / (expected + 1e-14)
+    rows, values = (
+        (design * scale[:, None, None]).reshape(-1, design.shape[2]),
+        (observed * scale[:, None]).ravel(),
+    )
+    filters = design.shape[1]
+    # Shot noise comes from a real sensor, whose sites all share one read noise.
+    tie = np.eye(filters + 1)[:, :filters]
+    if with_shot:
+        tie = np.column_stack([tie.sum(1), np.eye(filters + 1)[:, -1]])
+    rows = rows @ tie
+    solution = np.linalg.lstsq(rows, values)[0]
+    if with_shot and solution[0] < 0:
+        solution = np.array([0, np.linalg.lstsq(rows[:, 1:], values)[0][0]])
+    return tie @ solution.clip(min=0 if with_shot else 0.02 * max(solution.max(), 0))
+
+
+def estimate_noise(
+    raw: np.ndarray, indices: np.ndarray, responses: np.ndarray, missing: np.ndarray | None = None
+) -> Noise:
+    """The noise of an (H, W) mosaic. Sites marked `missing` are not looked at."""
+    if min(raw.shape) < _SIDE:
+        return Noise()
+    blocks, filters = (sample_blocks(plane, _SIDE, _MOST_BLOCKS) for plane in (raw, indices))
+    usable = _unclipped(blocks)
+    if missing is not None:
+        usable &= ~sample_blocks(missing, _SIDE, _MOST_BLOCKS).any(1)
+    if not usable.any():
+        return Noise()
+    blocks, filters = blocks[usable], filters[usable]
+    present = np.flatnonzero(np.bincount(filters.ravel()))
+    gain = np.abs(responses).sum(1).clip(min=1e-6).astype(np.float32)
+    chroma = (responses[:, ::2] - responses[:, 1:2]).astype(np.float32) / gain[:, None]
+    spectrum = (blocks / gain[filters] @ _BASIS.T)[..., None]
+
+    color, above_smooth = _BASIS @ chroma[filters], _FREQUENCY >= 2
+    detail = _without(spectrum[:, above_smooth], color[:, above_smooth])[..., 0]
+    texture = np.mean(detail[:, _FREQUENCY[above_smooth] <= 4] ** 2, 1)
+    chosen = _flattest_at_each_brightness(texture, spectrum[:, 0, 0])
+    blocks, filters, spectrum, texture = (a[chosen] for a in (blocks, filters, spectrum, texture))
+
+    slopes = chroma[filters][..., None] * _BASIS[[0, 1, _SIDE]].T[:, None] * _SIDE
+    color = _BASIS @ slopes.reshape(len(blocks), _SIDE**2, -1)
+    members = (filters[..., None] == present).astype(np.float32)
+    level = filter_means(blocks, filters, len(responses))[0][:, present]
+
+    def band_equations(band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each filter's residual energy, and its expectation for a unit of each parameter."""
+        projector = _BASIS[band].T @ _without(_BASIS[band], color[:, band])
+        residual = projector @ (_BASIS.T @ spectrum)
+        per_read = members.mT @ projector**2 @ members / gain[present] ** 2
+        per_shot = per_read @ level.clip(min=0)[..., None]
+        return np.concatenate([per_read, per_shot], 2), (members.mT @ residual**2)[..., 0]
+
+    design, observed = band_equations(_FREQUENCY >= 8)
+    middle_design, middle_observed = band_equations((_FREQUENCY >= 5) & (_FREQUENCY < 8))
+    mean_variance = design.sum(1) / (design[..., :-1] * gain[present] ** 2).sum((1, 2))[:, None]
+
+    fits = []
+    for with_shot in (False, True):
+        flat, expected = np.arange(len(blocks)), texture + np.median(texture)
+        for _ in range(4):
+            parameters = _fit(design[flat], observed[flat], expected[flat], with_shot)
+            expected = mean_variance @ parameters + 1e-14
+            order = np.argsort(texture / expected)
+            flat = order[: max(np.sum(texture < 1.3 * expected), len(order) // 6, 8)]
+        middle = middle_observed[flat].sum(1) / (middle_design[flat].sum(1) @ parameters + 1e-14)
+        fits.append((parameters, expected, flat, middle.mean()))
+
+    # The model that explains the flat blocks of both better, by Gaussian likelihood.
+    either = np.union1d(fits[0][2], fits[1][2])
+    expectations = [design[either] @ fit[0] + 1e-14 for fit in fits]
+    costs = [np.mean(observed[either] / mean + np.log(mean)) for mean in expectations]
+    parameters, _, _, middle = fits[int(costs[1] < costs[0] - 0.005)]
+    parameters = parameters * np.clip(
+        (1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1
+    )
+
+    read = np.full(len(responses), parameters[:-1].mean())
+    read[present] = parameters[:-1]
+    return Noise(np.sqrt(read).tolist(), parameters[-1])

@@ -1,0 +1,77 @@
+"""The recipe that makes the shipped weights."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rgbw_isp.demosaicing.muon import Muon
+from rgbw_isp.demosaicing.network import Network
+from rgbw_isp.demosaicing.weights import read_tensors, save_network, write_tensors
+from rgbw_isp.errors import InputError
+from rgbw_isp.progress import Progress, silent
+from rgbw_isp.training.samples import batch_loss, draw_batch
+from rgbw_isp.training.scenes import generate_scenes
+
+_BATCH = 8
+_PEAK_RATE = 0.008
+_WEIGHT_DECAY = 0.03
+_WARM_UP_STEPS = 100
+_COOLING_SHARE = 0.6
+_SCENE_SIZE = 128
+# Scenes cost far more than crops of them, so each serves for a while before it is replaced.
+_STEPS_PER_ROUND = 100
+_SCENES_PER_ROUND = 24
+_ROUNDS_KEPT = 30
+
+
+def _rate(step: int, steps: int) -> float:
+    return _PEAK_RATE * min(
+        (step + 1) / _WARM_UP_STEPS, 1, (steps - step) / (_COOLING_SHARE * steps)
+    )
+
+
+def train(
+    output: Path,
+    steps: int,
+    *,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+    progress: Progress = silent,
+) -> None:
+    """Train from scratch and write the weights to `output`.
+
+    A checkpoint beside `output` lets an interrupted run go on to the same result.
+    """
+    checkpoint = output.with_name(output.name + ".checkpoint")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = Network().to(device)
+    optimiser = Muon(network, _WEIGHT_DECAY)
+    state = network.state_dict() | optimiser.state()
+    if checkpoint.exists():
+        tensors, description = read_tensors(checkpoint)
+        if (description["seed"], description["network"]) != (seed, network.config) or description[
+            "step"
+        ] > steps:
+            raise InputError(f"{checkpoint} belongs to a run with other settings")
+        for name, tensor in state.items():
+            tensor.copy_(tensors[name])
+        optimiser.steps = description["step"]
+
+    pool: dict[int, torch.Tensor] = {}
+    for first in range(optimiser.steps, steps, _STEPS_PER_ROUND):
+        current = first // _STEPS_PER_ROUND
+        pool = {
+            n: pool[n] if n in pool else generate_scenes(_SCENES_PER_ROUND, _SCENE_SIZE, (seed, n))
+            for n in range(max(0, current - _ROUNDS_KEPT + 1), current + 1)
+        }
+        scenes = torch.cat(list(pool.values()))
+        for step in range(first, min(first + _STEPS_PER_ROUND, steps)):
+            batch = draw_batch(np.random.default_rng((seed, step, 1)), scenes, _BATCH)
+            batch = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device), batch)
+            optimiser.step(batch_loss(network(batch.sites), batch), _rate(step, steps))
+            progress("training", step + 1, steps)
+        write_tensors(checkpoint, state, network=network.config, seed=seed, step=optimiser.steps)
+    save_network(output, network, seed=seed, steps=steps)
+    checkpoint.unlink()
