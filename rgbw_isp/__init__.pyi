@@ -1,5 +1,12 @@
 from .cfa import CFA as CFA
+from .demosaicing.arrays import demosaic as demosaic
 from .errors import InputError as InputError
+from .frame import Frame as Frame
+from .frame import Kind as Kind
+from .io.photo import read_photo as read_photo
+from .io.raw import read_raw as read_raw
+from .io.raw_tiff import write_raw as write_raw
+from .metrics import cpsnr as cpsnr
 from .noise import Noise as Noise
 from .ops import Mosaic as Mosaic
 from .ops import MosaicLoss as MosaicLoss
@@ -7,12 +14,5 @@ from .ops import SensorNoise as SensorNoise
 from .ops import mosaic as mosaic
 from .ops import mosaic_adjoint as mosaic_adjoint
 from .ops import mosaic_loss as mosaic_loss
-from .demosaicing.arrays import demosaic as demosaic
-from .frame import Frame as Frame
-from .frame import Kind as Kind
-from .io.photo import read_photo as read_photo
-from .io.raw import read_raw as read_raw
-from .io.raw_tiff import write_raw as write_raw
-from .metrics import cpsnr as cpsnr
 from .pipeline import Pipeline as Pipeline
 from .sensor.simulate import simulate as simulate

@@ -44,7 +44,7 @@ def response_table(filters: int, white_response: Sequence[float] | None = None) 
         raise InputError(f"the W response must be three finite numbers, not {white_response}")
     if filters > len(FILTER_LETTERS):
         raise InputError(
-            f"the CFA has index {filters - 1}, but only 0..6 ({FILTER_LETTERS}) have known responses"
+            f"the CFA has index {filters - 1}, but only 0..6 ({FILTER_LETTERS}) have a meaning"
         )
     table = np.vstack([np.eye(3), white, 1 - np.eye(3)]).astype(np.float32)
     return table if filters > WHITE + 1 else table[: WHITE + 1]
@@ -81,6 +81,10 @@ class Tile:
     def filters(self) -> int:
         return int(self.block.max()) + 1
 
+    @property
+    def used(self) -> list[int]:
+        return np.unique(self.block).tolist()
+
     def indices(self, height: int, width: int) -> np.ndarray:
         return repeat_to_size(self.block, height, width)
 
@@ -109,6 +113,10 @@ class RandomLayout:
     def filters(self) -> int:
         return len(self.ratio)
 
+    @property
+    def used(self) -> list[int]:
+        return np.flatnonzero(self.ratio).tolist()
+
     def fill(
         self, queue: tuple[int, int], address: int, size: tuple[int, int], window: Window
     ) -> None:
@@ -135,6 +143,10 @@ class IndexMap:
     @property
     def filters(self) -> int:
         return int(self.values.max()) + 1
+
+    @property
+    def used(self) -> list[int]:
+        return [index for index in range(self.filters) if (self.values == index).any()]
 
     def indices(self, height: int, width: int) -> np.ndarray:
         if self.values.shape != (height, width):

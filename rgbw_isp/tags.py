@@ -45,7 +45,7 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class GainMap:
-    """Gains on a (rows, columns, planes) grid placed in fractions of the frame's height and width."""
+    """Gains on a (rows, columns, planes) grid, placed in fractions of the frame's size."""
 
     region: Region
     origin: tuple[float, float]

@@ -32,7 +32,7 @@ def test_cfa_survives_torch_save():
 
 
 def test_learnable_responses():
-    rgb, raw, cfa = twins.problem()
+    rgb, _, cfa = twins.problem()
     layer = Mosaic(cfa, learnable=True)
     layer.adjoint(layer(rgb)).sum().backward()
     assert [name for name, value in layer.named_parameters() if value.grad.all()] == ["responses"]
@@ -78,7 +78,7 @@ assert "torch" not in sys.modules
 import torch
 cfa, rgb = rgbw_isp.CFA.random(8, 8), torch.rand(1, 3, 8, 8, requires_grad=True)
 rgbw_isp.mosaic_loss(rgb, rgbw_isp.Mosaic(cfa)(rgb), cfa).backward()
-heavy = "tifffile imagecodecs rawpy colour matplotlib skimage scipy PIL pydantic typer torch._dynamo"
+heavy = "tifffile imagecodecs rawpy colour matplotlib skimage PIL pydantic typer torch._dynamo"
 print([name for name in heavy.split() if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

@@ -60,42 +60,48 @@ void run_fill_sites(const RawImage& raw, const bool* mask, int threads) {
   });
 }
 
-// How far a site lies above (or, negative, below) all nearby sites of its filter; 0 if among them.
-// `spread` gets the range of those sites.
-float excess(const RawImage& raw, int64_t y, int64_t x, float& spread) {
+// The lowest and highest samples of the nearby sites that have a site's filter.
+struct Range {
+  float low, high;
+};
+
+// With `until_inside`, the search ends as soon as the range holds the site's own sample.
+Range range_around(const RawImage& raw, int64_t y, int64_t x, bool until_inside) {
   const int64_t centre = y * raw.width + x;
   const float value = raw.samples[centre];
-  float low = __builtin_inff(), high = -low;
-  for (int reach = 2, count = 0; reach <= 6 && count < 3; ++reach) {
+  Range range{__builtin_inff(), -__builtin_inff()};
+  const auto searching = [&] { return !until_inside || value < range.low || value > range.high; };
+  for (int reach = 2, count = 0; reach <= 6 && count < 4 && searching(); ++reach) {
     count = 0;
     for_neighbours(raw, y, x, reach, [&](int64_t site, int) {
       if (raw.indices[site] != raw.indices[centre]) return true;
-      ++count, low = smaller(low, raw.samples[site]), high = larger(high, raw.samples[site]);
-      return value < low || value > high;
+      ++count;
+      range = {smaller(range.low, raw.samples[site]), larger(range.high, raw.samples[site])};
+      return searching();
     });
-    if (low <= value && value <= high) return 0;
   }
-  spread = high - low;
-  return high < low ? 0 : value > high ? value - high : value - low;
+  return range.low <= range.high ? range : Range{value, value};
 }
 
-// A defect stands out from its filter's sites by more than noise and texture explain, and stands
-// alone: a real point of light or shade, blurred by the lens, also shows in the adjacent sites.
+// A defect stands out from its filter's sites by more than noise explains, and stands alone: a
+// real point of light or shade, blurred by the lens, also shows in the other filters around it.
 bool is_defect(const RawImage& raw, float threshold, int64_t y, int64_t x) {
-  float spread = 0;
-  const float gap = excess(raw, y, x, spread), size = __builtin_fabsf(gap);
-  if (size <= spread) return false;
-  const float* noise = raw.noise + 2 * raw.indices[y * raw.width + x];
-  const float level = larger(raw.samples[y * raw.width + x] - gap, 0.f);
-  if (size < threshold * __builtin_sqrtf(noise[0] + noise[1] * level) + 0.25f * level + 1e-3f) {
+  const int64_t centre = y * raw.width + x;
+  const Range own = range_around(raw, y, x, true);
+  const float gap = larger(raw.samples[centre] - own.high, own.low - raw.samples[centre]);
+  if (gap <= own.high - own.low) return false;
+  const float *noise = raw.noise + 2 * raw.indices[centre], level = larger(own.high, 0.f);
+  if (gap < threshold * __builtin_sqrtf(noise[0] + noise[1] * level) + 0.25f * level + 1e-3f) {
     return false;
   }
-  int alike = 0;
+  bool alone = true;
   for_neighbours(raw, y, x, 1, [&](int64_t site, int) {
-    alike += excess(raw, site / raw.width, site % raw.width, spread) / gap > 0.15f;
-    return true;
+    if (raw.indices[site] == raw.indices[centre]) return true;
+    const Range other = range_around(raw, site / raw.width, site % raw.width, false);
+    const float value = raw.samples[site];
+    return alone = larger(other.high, value) - smaller(other.low, value) < 0.6f * gap;
   });
-  return alike < 2;
+  return alone;
 }
 
 void run_find_defects(const RawImage& raw, float threshold, bool* mask, int threads) {

@@ -28,7 +28,7 @@ def delta_e(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def patch_colors(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """(24, 3) medians of the patches' middles.
 
-    `corners` are (x, y) of the patch grid's outer corners, at dark skin, bluish green, black, white.
+    `corners` are the (x, y) of the grid's corners at dark skin, bluish green, black, white.
     """
     from skimage.transform import estimate_transform
 

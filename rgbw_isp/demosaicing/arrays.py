@@ -50,7 +50,7 @@ def demosaic(
         raise InputError(f"raw must be floats with black at 0 and white at 1, not {raw.dtype}")
     if raw.ndim != 2 and (raw.ndim != 4 or raw.shape[1] != 1):
         raise InputError(f"raw must be (N, 1, H, W) or (H, W), not {tuple(raw.shape)}")
-    images = _to_numpy(raw)[None] if raw.ndim == 2 else _to_numpy(raw)[:, 0]
+    images: np.ndarray = _to_numpy(raw)[None] if raw.ndim == 2 else _to_numpy(raw)[:, 0]
     if cfa.shape not in (images.shape, images.shape[1:], (1, *images.shape[1:])):
         raise InputError(f"the CFA is {tuple(cfa.shape)}, but raw is {tuple(raw.shape)}")
     layouts, responses = (

@@ -42,7 +42,8 @@ class _Patch:
         self.estimate = predict(network, self.sites, (0, 3))
 
 
-def _patch_boxes(height: int, width: int, rng: np.random.Generator) -> list[Box]:
+def _patch_boxes(shape: tuple[int, ...], rng: np.random.Generator) -> list[Box]:
+    height, width = shape
     if height * width <= _PATCHES * _PATCH**2:
         return [(0, 0, round_up(height), round_up(width))]
     rows, columns = (min(_PATCH, round_up(side)) for side in (height, width))
@@ -96,7 +97,7 @@ def fit(
     rng = np.random.default_rng(seed % 2**64)
     progress("fitting", 0, steps)
     patches = [
-        _Patch(network, capture, box, device) for box in _patch_boxes(*capture.raw.shape, rng)
+        _Patch(network, capture, box, device) for box in _patch_boxes(capture.raw.shape, rng)
     ]
     responses = functional.normalize(
         torch.tensor(capture.responses, dtype=torch.float32, device=device), 1

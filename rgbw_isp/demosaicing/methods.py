@@ -29,10 +29,10 @@ def _color_cast(capture: Capture) -> np.ndarray:
         sample_blocks(plane, side, 512).ravel() for plane in (capture.raw, capture.indices)
     )
     means, counts = filter_means(samples, filters, len(capture.responses))
-    color = np.linalg.lstsq(capture.responses[counts > 0], means[counts > 0])[0]
+    color, _, rank, _ = np.linalg.lstsq(capture.responses[counts > 0], means[counts > 0])
     return (
         np.clip(color / color[1], 0.4, 1.2).astype(np.float32)
-        if color[1] > 0
+        if rank == 3 and color[1] > 0
         else np.ones(3, np.float32)
     )
 

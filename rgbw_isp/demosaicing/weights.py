@@ -31,7 +31,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             tensors, version = (
                 {name: file.get_tensor(name) for name in file.keys()},
                 description["version"],
-            )  # noqa: SIM118
+            )
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):

@@ -1,6 +1,5 @@
 """Headerless dumps, and the MIPI challenge's .bin."""
 
-import dataclasses
 import struct
 from pathlib import Path
 
@@ -46,7 +45,7 @@ def open_dump(path: Path, layout: DumpLayout) -> RawFile:
     if frames < 1 or rest not in (0, stride - row_bytes):
         padded = available > frame_bytes and available % layout.height == 0
         raise InputError(
-            f"{layout.width}x{layout.height} at packing {layout.packing} takes {frame_bytes} bytes, "
+            f"{layout.width}x{layout.height} as {layout.packing} takes {frame_bytes} bytes, "
             f"but the file has {available}: check --size, --packing, --offset and --stride"
             + (f" (a stride of {available // layout.height} would fit)" if padded else "")
         )
@@ -68,7 +67,5 @@ def open_mipi_bin(path: Path, header: bytes) -> RawFile | None:
     if not width * height or path.stat().st_size != 4 + 2 * width * height:
         return None
     dump = open_dump(path, DumpLayout(width, height, offset=4))
-    levels = {"black": np.full((1, 1, 1), 64), "white": np.array([1023])}
-    return RawFile(
-        dataclasses.replace(dump.tags, format="MIPI .bin", dump=None, **levels), dump.samples
-    )  # type: ignore[arg-type]
+    tags = Tags("MIPI .bin", black=np.full((1, 1, 1), 64), white=np.array([1023]))
+    return RawFile(tags, dump.samples)

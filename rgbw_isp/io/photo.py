@@ -6,6 +6,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 from PIL import Image
+from tifffile import PHOTOMETRIC
 
 from rgbw_isp.errors import InputError
 from rgbw_isp.geometry import orient
@@ -24,18 +25,15 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
     if is_tiff:
         with open_strictly(path) as tiff:
             page = tiff.pages.first
+            colors = PHOTOMETRIC(page.photometric).name
             if tiff.is_dng or '"rgbw_isp_raw"' in page.description:
                 raise InputError(
-                    "this is a raw file, not a finished picture: `rgbw-isp process` makes one from it"
+                    "this is a raw file, not a finished picture: use `rgbw-isp process`"
                 )
-            if page.photometric.name not in ("RGB", "MINISBLACK", "MINISWHITE", "PALETTE", "YCBCR"):
-                raise InputError(f"a {page.photometric.name} TIFF is not supported: save it as RGB")
+            if colors not in ("RGB", "MINISBLACK", "MINISWHITE", "PALETTE", "YCBCR"):
+                raise InputError(f"a {colors} TIFF is not supported: save it as RGB")
             pixels = decode_page(page)
-            if (
-                page.sampleformat == 1
-                and page.photometric.name != "PALETTE"
-                and page.bitspersample not in (8, 16)
-            ):
+            if page.sampleformat == 1 and colors != "PALETTE" and page.bitspersample not in (8, 16):
                 pixels = pixels / (2**page.bitspersample - 1)
             return pixels, page.iccprofile, int(page.tags.valueof(_ORIENTATION_TAG, 1))
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)

@@ -80,10 +80,7 @@ def resolve_pattern(cfa: Any, seed: int = 0) -> Pattern:
     """From a name, a tile, the path of an index map, or an array of indices."""
     if isinstance(cfa, str) and not cfa.lower().endswith(MAP_SUFFIXES):
         return parse_pattern(cfa, seed)
-    if isinstance(cfa, str | os.PathLike):
-        values = _read_index_map(Path(cfa))
-    else:
-        values = np.asarray(cfa)
+    values = _read_index_map(Path(cfa)) if isinstance(cfa, str | os.PathLike) else np.asarray(cfa)
     if values.ndim != 2 or not np.isin(values, range(7)).all():
         raise InputError(
             "a CFA map must hold whole numbers from 0 to 6 (R, G, B, W, C, M, Y) in two dimensions"
@@ -130,8 +127,10 @@ def _with_cfa(frame: Frame, options: SensorOptions) -> Frame:
         pattern.value.indices(*frame.pixels.shape),
         response_table(pattern.value.filters, white.value),
     )
+    if np.linalg.matrix_rank(responses[pattern.value.used]) < 3:
+        raise InputError(f"the filters of the CFA {pattern.value} cannot tell three colours apart")
     frame = frame.replace(indices=indices, responses=responses).noting(cfa=pattern)
-    if pattern.value.filters > WHITE and (indices == WHITE).any():
+    if WHITE in pattern.value.used:
         frame = frame.noting(white_response=Fact(responses[WHITE], white.source))
     return frame
 

@@ -29,7 +29,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def single_channel(image: np.ndarray) -> np.ndarray:
-    """The mosaic in a decoded image. Editors may add alpha, or save grey as three equal channels."""
+    """The mosaic in a decoded image. Editors may add alpha, or save grey as RGB."""
     if image.ndim == 2:
         return image
     colors = image[..., :3] if image.shape[2] > 2 else image[..., :1]

@@ -1,21 +1,33 @@
 """Camera makers' own raw formats, through LibRaw."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rgbw_isp.color.camera import D65
+from rgbw_isp.color.camera import D65, calibration_from_matrix
 from rgbw_isp.errors import InputError
 from rgbw_isp.io.source import RawFile, check_size
 from rgbw_isp.patterns import Tile
 from rgbw_isp.tags import Calibration, Tags
 
 # LibRaw takes some headerless files for cameras by their length alone, so it gets only these.
-SUFFIXES = frozenset(
-    f".{name}"
-    for name in "3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw".split()  # noqa: SIM905
-)
+SUFFIXES = frozenset({
+    ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos",
+    ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw",
+})  # fmt: skip
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
+
+
+def _calibrations(raw: Any) -> tuple[Calibration, ...]:
+    """LibRaw has a matrix from its camera table, or one from the file, or zeros."""
+    from_xyz, to_srgb = raw.rgb_xyz_matrix[:3].astype(float), raw.color_matrix[:, :3].astype(float)
+    daylight = np.array(raw.daylight_whitebalance[:3])
+    if np.linalg.matrix_rank(from_xyz) == 3:
+        return (Calibration(D65, from_xyz),)
+    if np.linalg.matrix_rank(to_srgb) == 3 and (daylight > 0).all():
+        return (calibration_from_matrix(to_srgb, 1 / daylight),)
+    return ()
 
 
 def open_vendor(path: Path) -> RawFile:
@@ -30,7 +42,7 @@ def open_vendor(path: Path) -> RawFile:
                 "this camera's sensor layout is not supported: convert the file to DNG"
             )
         black, pattern = np.array(raw.black_level_per_channel), None
-        if samples.ndim == 3:
+        if raw.raw_pattern is None:
             samples, black = samples[..., :3], black[:3].reshape(1, 1, 3)
         else:
             period = len(raw.raw_pattern)
@@ -43,10 +55,7 @@ def open_vendor(path: Path) -> RawFile:
         stated = [
             level for level in raw.camera_white_level_per_channel or () if level > black.max()
         ]
-        matrix, gains = (
-            np.array(raw.rgb_xyz_matrix[:3], float),
-            np.array(raw.camera_whitebalance[:3]),
-        )
+        gains = np.array(raw.camera_whitebalance[:3])
         tags = Tags(
             "camera raw",
             pattern=pattern,
@@ -54,7 +63,7 @@ def open_vendor(path: Path) -> RawFile:
             black=black,
             white=np.array([min([raw.white_level, *stated])]),
             orientation=_ORIENTATION_OF_FLIP[sizes.flip & 7],
-            calibrations=(Calibration(D65, matrix),) if np.linalg.matrix_rank(matrix) == 3 else (),
+            calibrations=_calibrations(raw),
             neutral=1 / gains if (gains > 0).all() else None,
         )
     return RawFile(tags, lambda _: samples)

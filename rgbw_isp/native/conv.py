@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rgbw_isp.native import _core  # type: ignore[attr-defined]
+from rgbw_isp.native import _core
 
 
 def supports(image: Tensor, weight: Tensor, padding: int) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from rgbw_isp.native import _core, thread_count  # type: ignore[attr-defined]
+from rgbw_isp.native import _core, thread_count
 
 # In the order of PixelStepKind in kernels.h.
 _MATRIX, _CLIP, _HIGHLIGHTS, _CURVE = range(4)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rgbw_isp.native import MAX_FILTERS, _core  # type: ignore[attr-defined]
+from rgbw_isp.native import MAX_FILTERS, _core
 
 # In the order of the enums in mosaic_args.h.
 _FORWARD, _ADJOINT, _RESPONSE_GRADIENT, _LOSS = range(4)

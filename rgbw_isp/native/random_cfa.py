@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from rgbw_isp.errors import InputError
-from rgbw_isp.native import _core  # type: ignore[attr-defined]
+from rgbw_isp.native import _core
 
 Window = tuple[int, int, int, int]  # top, left, height, width
 
@@ -43,7 +43,7 @@ def fill(
         band = math.isqrt(cell)
         if cell > MAX_CELL_SITES:
             raise InputError(
-                f"a stratified CFA needs a ratio of whole numbers that sum to at most {MAX_CELL_SITES}"
+                f"a stratified ratio must be whole numbers that sum to at most {MAX_CELL_SITES}"
             )
     counts = _apportion(cell, shares), _apportion(sites % cell, shares)
     _core.random_cfa(queue, address, *window, *size, band, seed % 2**64, *counts)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.native import MAX_FILTERS, _core, thread_count  # type: ignore[attr-defined]
+from rgbw_isp.native import MAX_FILTERS, _core, thread_count
 
 
 def _launch(
@@ -54,7 +54,7 @@ def fill_sites(
 def find_defects(
     raw: np.ndarray, indices: np.ndarray, responses: np.ndarray, noise: np.ndarray, threshold: float
 ) -> np.ndarray:
-    """A mask of the lone sites that stand more than `threshold` noise sigmas outside their filter's."""
+    """A mask of the lone sites over `threshold` noise sigmas outside their neighbours' range."""
     mask = np.empty(raw.shape, bool)
     _launch(_core.find_defects, raw, indices, responses, noise, threshold, mask.ctypes.data)
     return mask

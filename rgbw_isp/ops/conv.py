@@ -21,7 +21,7 @@ class _Winograd(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         needs = ctx.needs_input_grad
         gradient = gradient.contiguous(memory_format=torch.channels_last)
-        args = gradient, *ctx.saved_tensors, *ctx.settings
+        args: Any = gradient, *ctx.saved_tensors, *ctx.settings
         by_image = winograd.input_gradient(*args) if needs[0] else None
         by_weights = winograd.weight_gradient(*args) if needs[1] or needs[2] else (None, None)
         gradients = by_image, *by_weights, gradient, None, None

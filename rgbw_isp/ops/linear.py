@@ -153,7 +153,8 @@ def mosaic(rgb: Tensor, cfa: CFA) -> Tensor:
 
     `rgb` is (N, 3, H, W) and the result (N, 1, H, W), of the same dtype.
 
-    >>> mosaic(torch.tensor([1.0, 2, 3]).view(1, 3, 1, 1).expand(1, 3, 2, 2), CFA.tiled("RG/GB", 2, 2))
+    >>> rgb = torch.tensor([1.0, 2, 3]).view(1, 3, 1, 1).expand(1, 3, 2, 2)
+    >>> mosaic(rgb, CFA.tiled("RG/GB", 2, 2))
     tensor([[[[1., 2.],
               [2., 3.]]]])
     """

@@ -52,8 +52,10 @@ class _LossRules:
                 by_rgb = _loss_gradient_op(scale, *tensors, *ctx.options)
             return by_rgb, *(None,) * 6
 
-        (rgb, raw, indices, responses, _), (weights, mean) = tensors, ctx.options
-        filter_weight, weight, residual = _weighted_residual(*tensors, weights)
+        (rgb, raw, indices, responses, site_weights), (weights, mean) = tensors, ctx.options
+        filter_weight, weight, residual = _weighted_residual(
+            rgb, raw, indices, responses, site_weights, weights
+        )
         scale = scale / raw.numel() if mean else scale
         slope = 2 * scale * weight * residual
         return (
@@ -80,7 +82,10 @@ class _EagerLoss(torch.autograd.Function):
     backward = staticmethod(_LossRules.backward)
 
 
-_ARGUMENTS = "Tensor rgb, Tensor raw, Tensor indices, Tensor responses, Tensor? site_weights, float[] weights, bool mean"
+_ARGUMENTS = (
+    "Tensor rgb, Tensor raw, Tensor indices, Tensor responses, Tensor? site_weights, "
+    "float[] weights, bool mean"
+)
 _loss_op = define_op(
     f"mosaic_loss({_ARGUMENTS}) -> Tensor",
     lambda *args, fake=False: kernels.loss(*args, fake=fake)[0],

@@ -31,7 +31,5 @@ def output_names(raws: Sequence[Path], suffix: str) -> list[str]:
     names = [(raw.stem if stems[raw.stem.casefold()] == 1 else raw.name) + suffix for raw in raws]
     for name, count in collections.Counter(name.casefold() for name in names).items():
         if count > 1:
-            raise InputError(
-                f"{count} inputs would all be written to {name}: process their folders one at a time"
-            )
+            raise InputError(f"{count} inputs would all be written to {name}: process them apart")
     return names

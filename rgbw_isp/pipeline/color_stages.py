@@ -22,7 +22,7 @@ class Orient(Stage):
 
     accepts = _COLOR_KINDS
 
-    orientation: int | None = Field(None, ge=1, le=8)
+    orientation: int | None = Field(default=None, ge=1, le=8)
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         chosen = first_known(self.orientation, frame.tags.orientation, 1)
@@ -44,14 +44,14 @@ def shot_gains(frame: Frame) -> np.ndarray | None:
 
 
 class WhiteBalance(Stage):
-    """Multiply R, G and B by `gains`. "shot" takes the file's, and estimates them if it has none."""
+    """Multiply R, G and B by `gains`. "shot" takes the file's, or estimates them."""
 
     accepts = (Kind.SENSOR_RGB,)
     changes_color = True
 
     gains: Annotated[
         tuple[PositiveFloat, PositiveFloat, PositiveFloat] | Literal["shot", "auto", "none"], Typed
-    ] = Field("shot", description="shot, auto, none, or three positive gains (R,G,B)")
+    ] = Field(default="shot", description="shot, auto, none, or three positive gains (R,G,B)")
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         stated, frame = shot_gains(frame), spaces.linear_light(frame)
@@ -95,10 +95,10 @@ class ColorMatrix(Stage):
 
     matrix: Annotated[
         Annotated[tuple[float, ...], Field(min_length=9, max_length=9)] | None, Typed
-    ] = Field(None, description="nine numbers, row by row")
+    ] = Field(default=None, description="nine numbers, row by row")
     chart: Annotated[
         Annotated[tuple[float, ...], Field(min_length=8, max_length=8)] | None, Typed
-    ] = Field(None, description="x,y of four corners")
+    ] = Field(default=None, description="x,y of four corners")
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -137,7 +137,7 @@ class Exposure(Stage):
     changes_color = True
 
     stops: Annotated[Annotated[float, Field(ge=-20, le=20)] | Literal["auto"], AnyCase] = Field(
-        0.0, description="auto, or a number from -20 to 20"
+        default=0.0, description="auto, or a number from -20 to 20"
     )
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
@@ -158,7 +158,7 @@ class ToneCurve(Stage):
     changes_color = True
 
     curve: Annotated[Literal["none", "film"] | tuple[float, ...], Typed] = Field(
-        "none", description="none, film, or points IN,OUT,IN,OUT,..."
+        default="none", description="none, film, or points IN,OUT,IN,OUT,..."
     )
 
     @model_validator(mode="after")
@@ -188,7 +188,9 @@ class Resize(Stage):
 
     accepts = _COLOR_KINDS
 
-    size: Annotated[tuple[PositiveInt, PositiveInt] | None, Typed] = Field(None, description="WxH")
+    size: Annotated[tuple[PositiveInt, PositiveInt] | None, Typed] = Field(
+        default=None, description="WxH"
+    )
     scale: PositiveFloat | None = None
 
     @model_validator(mode="after")
@@ -210,8 +212,8 @@ class Resize(Stage):
 class Sharpen(Stage):
     """An unsharp mask on brightness, of strength `amount` and Gaussian `radius` in pixels."""
 
-    amount: float = Field(0.0, ge=0, le=10)
-    radius: float = Field(0.8, gt=0, le=50)
+    amount: float = Field(default=0.0, ge=0, le=10)
+    radius: float = Field(default=0.8, gt=0, le=50)
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         return (

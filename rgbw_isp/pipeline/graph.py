@@ -22,7 +22,7 @@ class Branch(Stage):
 
     name: str = Field(pattern=r"^[\w-]+$")
     stages: tuple[Any, ...] = Field(exclude=True, min_length=1)
-    suffix: str | None = Field(None, pattern=r"^\.\w+$")
+    suffix: str | None = Field(default=None, pattern=r"^\.\w+$")
 
     @field_validator("stages")
     @classmethod

@@ -31,7 +31,7 @@ def stages_for(path: Path, stages: Sequence[Stage]) -> Sequence[Stage]:
     for stage, past in zip(stages, past_matrix, strict=False):
         if isinstance(stage, Branch) or (past and stage.to_config() != _default_config(stage)):
             raise InputError(
-                f"a DNG holds sensor data, so its {stage.label} settings would be lost: write a .tif"
+                f"a DNG holds sensor data, so its {stage.label} settings would be lost"
             )
     ends = [n + 1 for n, stage in enumerate(stages) if stage.produces == Kind.LINEAR_RGB]
     if not ends:
@@ -46,7 +46,7 @@ def _default_config(stage: Stage) -> dict[str, object] | None:
 
 
 class Outputs:
-    """The main output and one for each branch. A stack makes pages in a TIFF, else numbered files."""
+    """The main output and one for each branch. A stack makes TIFF pages, or numbered files."""
 
     def __init__(self, path: Path, stages: Sequence[Stage], dump: Path | None) -> None:
         self._targets: dict[str | None, Path] = {None: path}

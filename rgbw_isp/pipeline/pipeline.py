@@ -130,7 +130,7 @@ class Pipeline:
             for part in stage.stages if isinstance(stage, Branch) else [stage]:
                 if isinstance(part, Function):
                     raise InputError(
-                        f"the stage {part.label} is a function, which a file cannot hold: make it a Stage"
+                        f"the stage {part.label} is a function: only a Stage can be saved"
                     )
         return config.to_toml(self.stages, None if folder is None else Path(folder))
 

@@ -58,11 +58,13 @@ class Read(Stage):
     cfa: FilePath | str | None = None
     seed: int | None = None
     white_response: Annotated[tuple[float, float, float] | Literal["auto"] | None, Typed] = Field(
-        None, description="three numbers (R,G,B), or auto"
+        default=None, description="three numbers (R,G,B), or auto"
     )
     noise: Annotated[str | None, BeforeValidator(_noise_text)] = None
     encoding: Annotated[Encoding | None, AnyCase] = None
-    size: Annotated[tuple[PositiveInt, PositiveInt] | None, Typed] = Field(None, description="WxH")
+    size: Annotated[tuple[PositiveInt, PositiveInt] | None, Typed] = Field(
+        default=None, description="WxH"
+    )
     packing: Annotated[Packing | None, AnyCase] = None
     stride: PositiveInt | None = None
     offset: NonNegativeInt | None = None
@@ -92,7 +94,7 @@ class Linearize(Stage):
     accepts = (Kind.SAMPLES,)
 
     table: Annotated[tuple[float, ...], Field(min_length=2)] | FilePath | None = Field(
-        None, description="a list of numbers, or a text file of them"
+        default=None, description="a list of numbers, or a text file of them"
     )
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
@@ -142,7 +144,7 @@ class RepairDefects(Stage):
     accepts = (Kind.RAW,)
 
     detect: bool = False
-    threshold: float = Field(6.0, gt=0)  # in standard deviations of the noise
+    threshold: float = Field(default=6.0, gt=0)  # in standard deviations of the noise
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         defects = frame.tags.defects
@@ -188,7 +190,7 @@ class LensShading(Stage):
         samples = read_samples(path, file)
         if samples.shape != frame.pixels.shape:
             raise InputError(
-                f"the flat frame {path} has shape {samples.shape}, but the raw has {frame.pixels.shape}"
+                f"the flat frame {path} is {samples.shape}, but the raw is {frame.pixels.shape}"
             )
         flat = linearize(frame.with_pixels(samples))
         # Shot at another gain, a flat has levels of its own; the user's still beat them.
@@ -204,7 +206,7 @@ class Crop(Stage):
 
     box: Annotated[
         tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None, Typed
-    ] = Field(None, description="LEFT,TOP,WIDTH,HEIGHT")
+    ] = Field(default=None, description="LEFT,TOP,WIDTH,HEIGHT")
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         box = first_known(self.box, frame.tags.crop)
@@ -240,7 +242,7 @@ class Demosaic(Stage):
     produces = Kind.SENSOR_RGB
 
     method: Annotated[str, AnyCase, AfterValidator(check_method)] = "dip"
-    effort: float = Field(1.0, ge=0, le=1000)
+    effort: float = Field(default=1.0, ge=0, le=1000)
     seed: int = 0
     device: Annotated[str, AnyCase] = "auto"
     weights: FilePath | None = None

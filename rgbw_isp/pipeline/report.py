@@ -30,7 +30,7 @@ def inspect_raw(pipeline: Pipeline, path: Path) -> dict[str, Fact]:
         "crop": first_known(option("crop", "box"), tags.crop, "none"),
         "orientation": first_known(option("orient", "orientation"), tags.orientation, 1),
         "defects": first_known(
-            option("repair_defects", "detect") and "detect" or None,
+            (option("repair_defects", "detect") and "detect") or None,
             None if tags.defects is None else int(tags.defects.sum()),
             0,
         ),

@@ -70,7 +70,7 @@ class Stage(pydantic.BaseModel):
     # Whether `--color none` leaves this stage out.
     changes_color: ClassVar[bool] = False
 
-    name: str | None = Field(None, pattern=r"^[\w-]+$")
+    name: str | None = Field(default=None, pattern=r"^[\w-]+$")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -116,7 +116,7 @@ class Function(Stage):
     """A stage from a plain function of a float32 array: (H, W) for a mosaic, else (H, W, 3)."""
 
     function: Callable[[np.ndarray], Any] = Field(exclude=True)
-    kinds: tuple[Kind, ...] = Field(tuple(Kind), exclude=True)
+    kinds: tuple[Kind, ...] = Field(default=tuple(Kind), exclude=True)
 
     def takes(self) -> tuple[Kind, ...]:
         return self.kinds
@@ -126,7 +126,7 @@ class Function(Stage):
         may_resize = frame.kind not in (Kind.SAMPLES, Kind.RAW) and result.shape[2:] == (3,)
         if result.shape != frame.pixels.shape and not (may_resize and result.size):
             raise InputError(
-                f"the stage {self.label} turned an array of shape {frame.pixels.shape} into {result.shape}"
+                f"the stage {self.label} turned shape {frame.pixels.shape} into {result.shape}"
             )
         return frame.with_pixels(result)
 

@@ -42,6 +42,8 @@ def _infer_white(frame: Frame, black: float) -> float:
     # Floats that are already scaled may overshoot, by noise or as highlights.
     if is_float and peak < 32 and black < 1:
         return 1.0
+    if frame.pixels.dtype == np.uint8:
+        return 255.0
     depths = (8, *_USUAL_DEPTHS) if is_float else _USUAL_DEPTHS
     # Some sensors add their black level on top of the full range.
     bits = next((b for b in depths if peak <= 2**b * 1.1 and black < 2**b - 1), depths[-1])

@@ -1,0 +1,106 @@
+"""The ops beside the best eager PyTorch and torch.compile of it, through the public calls."""
+
+import argparse
+import functools
+
+import numpy as np
+import torch
+from common import print_header, print_machine, print_row, race
+
+from rgbw_isp import CFA, mosaic, mosaic_loss
+
+SIZES = [(1, 128, 128), (1, 512, 768), (16, 256, 256), (1, 3000, 4000)]
+LAYOUTS = {"planar": torch.contiguous_format, "channels-last": torch.channels_last}
+WEIGHTS = (0.5, 0.5, 0.5, 1.5)
+
+
+def dense_mosaic(rgb, response):
+    return (rgb * response).sum(1, keepdim=True)
+
+
+def dense_loss(rgb, raw, response, weight):
+    return (weight * (dense_mosaic(rgb, response) - raw).square()).sum()
+
+
+def folded_loss(rgb, raw, response):
+    """The roots of the weights are folded into `raw` and `response` beforehand."""
+    return torch.nn.functional.mse_loss(dense_mosaic(rgb, response), raw, reduction="sum")
+
+
+def contenders(operation, rgb, raw, cfa):
+    """Our call, then the plain forms, each of which is given its per-site tables ready made."""
+    response = torch.empty_like(rgb[:1]).copy_(cfa.responses[cfa.indices.long()].permute(2, 0, 1))
+    weight = torch.tensor(WEIGHTS, device=rgb.device)[cfa.indices.long()]
+    if operation == "mosaic":
+        return (mosaic, cfa), [(dense_mosaic, response)]
+    folded = folded_loss, raw * weight.sqrt(), response * weight.sqrt()
+    return (mosaic_loss, raw, cfa, WEIGHTS), [(dense_loss, raw, response, weight), folded]
+
+
+def measure(operation, size, layout, device, wait):
+    torch.compiler.reset()
+    batch, height, width = size
+    rgb = torch.rand(batch, 3, height, width, device=device).contiguous(memory_format=layout)
+    raw, cfa = (
+        torch.rand(batch, 1, height, width, device=device),
+        CFA.random(height, width, device=device),
+    )
+    ours, plain = contenders(operation, rgb, raw, cfa)
+    compiled = [(torch.compile(function, fullgraph=True), *rest) for function, *rest in plain]
+    rgb.requires_grad_()
+
+    def step(function, *rest):
+        return torch.autograd.grad(
+            function(rgb, *rest), rgb, raw if operation == "mosaic" else None
+        )
+
+    calls = [functools.partial(step, *form) for form in (ours, *plain, *compiled)]
+    for call in calls[1:]:
+        torch.testing.assert_close(call(), calls[0]())
+    source, target = rgb.detach(), torch.empty_like(rgb)
+    fused, *others, copy = race([*calls, lambda: target.copy_(source)], wait=wait)
+    eager, inductor = min(others[: len(plain)]), min(others[len(plain) :])
+    # The bytes that must move: the image, its gradient, the mosaic and the indices.
+    moved = raw.numel() * (34 if operation == "mosaic" else 29)
+    times = (f"{1e3 * seconds:.3f}" for seconds in (fused, eager, inductor))
+    return *times, eager / fused, inductor / fused, moved / fused / 1e9, 2 * rgb.nbytes / copy / 1e9
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--largest-only", action="store_true")
+    options = parser.parse_args()
+    wait = torch.cuda.synchronize if options.device != "cpu" else lambda: None
+    print_machine()
+    for operation in ("mosaic_loss", "mosaic"):
+        print_header(
+            f"{operation} and gradient",
+            "Layout",
+            "Ours, ms",
+            "Eager, ms",
+            "Compiled, ms",
+            "x eager",
+            "x compiled",
+            "GB/s",
+            "Copy, GB/s",
+        )
+        for size in SIZES[-1:] if options.largest_only else SIZES:
+            for name, layout in LAYOUTS.items():
+                label = f"{size[0]} x {size[2]}x{size[1]}"
+                print_row(label, name, *measure(operation, size, layout, options.device, wait))
+
+    sites, rng = (
+        np.repeat(np.arange(4, dtype=np.uint8), np.array([1, 1, 1, 3]) * 2_000_000),
+        np.random.default_rng(0),
+    )
+    make = functools.partial(CFA.random, 3000, 4000, device=options.device)
+    ours, stratified, shuffle = race(
+        [make, lambda: make(stratified=True), lambda: rng.shuffle(sites)], wait=wait
+    )
+    print_header("CFA.random at 12 MP, ms", "Stratified, ms", "NumPy shuffle, ms", "x NumPy")
+    print_row(1e3 * ours, 1e3 * stratified, 1e3 * shuffle, shuffle / ours)
+
+
+if __name__ == "__main__":
+    main()

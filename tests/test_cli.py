@@ -1,0 +1,219 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from samples import camera_dng, counts, opcode_list, photo, write_dng
+
+from rgbw_isp import cpsnr, native, read_photo, read_raw, simulate, write_raw
+from rgbw_isp.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder of sample files; gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray((photo() * 255).round().astype("u1")).save("photo.png")
+    write_raw("raw.tiff", simulate(photo()))
+    tifffile.imwrite("plain.tif", counts())
+
+    def run(line, *more):
+        with pytest.raises(SystemExit) as ended:
+            main([*line.split(), *more])
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_the_main_job(run):
+    assert run("simulate photo.png -o", "naïve raw.TIF")[0] == 0
+    assert run("process --effort 0.05 -o out.tif", "naïve raw.TIF") == (0, "out.tif\n", "")
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages[0].iccprofile and file.asarray().dtype == np.uint16
+    assert cpsnr(photo(), read_photo("out.tif")) > 28
+
+
+def test_demo(run):
+    code, output, _ = run("demo --method fast")
+    assert code == 0 and float(output.split()[1]) > 32
+    assert read_photo("rgbw-isp-demo/comparison.png").shape == (384, 3 * 576 + 16, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("process absent.tif -o out.tif", "absent.tif: no such file"),
+        ("process empty.tif -o out.tif", "empty"),
+        ("process cut.tif -o out.tif", "truncated"),
+        ("process text.tif -o out.tif", "not an image"),
+        ("process photo.png --cfa rggb -o out.tif", "colour image"),
+        ("process nan.tif --cfa rggb -o out.tif", "NaN"),
+        ("process plain.tif -o out.tif", "--cfa"),
+        ("process plain.tif --cfa map.npy -o out.tif", "map is 5x4, but the frame is 32x24"),
+        ("process plain.tif --cfa plain.tif -o out.tif", "whole numbers from 0 to 6"),
+        ("process plain.tif --cfa bayer -o out.tif", "unknown CFA"),
+        ("process plain.tif --cfa RR/GG -o out.tif", "cannot tell three colours apart"),
+        ("process raw.tiff --black 900 --white 900 -o out.tif", "must be below the white"),
+        ("process raw.tiff --black nan -o out.tif", "levels black"),
+        ("process raw.tiff --noise 0.1,0.2 -o out.tif", "2 values"),
+        ("process raw.tiff --crop 100,0,100,9 -o out.tif", "outside"),
+        ("process raw.tiff --method best -o out.tif", "unknown method"),
+        ("process raw.tiff --device gpu -o out.tif", "unknown device"),
+        ("process raw.tiff --config absent.toml -o out.tif", "absent.toml"),
+        ("process raw.tiff -o absent/out.tif", "cannot write in the folder absent"),
+        ("process raw.tiff -o photo.png/out.tif", "cannot write"),
+        ("process raw.tiff -o out.gif", "cannot tell the format"),
+        ("process raw.tiff --depth float -o out.png", "cannot hold depth float"),
+        ("process raw.tiff --exposure 1 -o out.dng", "exposure settings would be lost"),
+        ("process raw.tiff -o plain.tif", "--force"),
+        ("process raw.tiff -o raw.tiff --force", "never overwritten"),
+        ("process raw.tiff -o link.tif --force", "never overwritten"),
+        ("process raw.tiff --flat plain.tif -o plain.tif --force", "never overwritten"),
+        ("process raw.tiff plain.tif -o out.tif", "must be a folder"),
+        ("process raw.tiff", "-o"),
+        ("remosaic raw.tiff -o out.tif", ".dng"),
+        ("simulate text.tif -o out.tif", "not an image"),
+        ("simulate raw.tiff -o out.tif", "this is a raw file"),
+        ("simulate photo.png -o out.png", ".tiff"),
+        ("info cut.tif", "truncated"),
+    ],
+)
+def test_bad_input_gives_one_line_and_changes_nothing(run, monkeypatch, line, cause):
+    Path("empty.tif").touch()
+    Path("cut.tif").write_bytes(Path("raw.tiff").read_bytes()[:20000])
+    Path("text.tif").write_text("a shopping list")
+    Path("link.tif").symlink_to("raw.tiff")
+    tifffile.imwrite("nan.tif", np.full((8, 8), np.nan, "f4"))
+    np.save("map.npy", counts(4, 5, 3))
+    monkeypatch.setattr(
+        "rgbw_isp.demosaicing.learned.load_network", lambda _: pytest.fail("work began")
+    )
+    before = contents()
+    code, output, errors = run(line)
+    assert (code, output, errors.count("\n")) == (1, "", 1)
+    assert cause in errors
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["raw.tiff", "camera.dng", "jpeg.dng", "photo.png"])
+def test_damaged_files_give_a_result_or_one_line(run, name):
+    camera_dng(
+        "camera.dng",
+        photo(24, 32),
+        "kodak",
+        preview=True,
+        NoiseProfile=(1e-4, 1e-6),
+        OpcodeList1=opcode_list((4, bytes(8))),
+    )
+    write_dng("jpeg.dng", counts(), jpeg_tile=16)
+    write_raw("raw.tiff", simulate(photo(16, 16)), force=True)
+    Image.fromarray(counts()).save("photo.png")
+    original, rng = Path(name).read_bytes(), np.random.default_rng(0)
+    for trial in range(int(os.environ.get("RGBW_FUZZ_TRIALS", "60"))):
+        damaged = np.frombuffer(original, "u1").copy()
+        damaged[rng.integers(min(len(damaged), 1200), size=2)] = rng.integers(256, size=2)
+        Path(name).write_bytes(damaged[: rng.integers(len(damaged))] if trial % 4 == 0 else damaged)
+        code, _, errors = run(f"process {name} --cfa kodak --method classic -o out.tif --force")
+        assert code == 0 or (code, errors.count("\n")) == (1, 1)
+
+
+def test_info_names_each_source(run):
+    code, output, errors = run("info plain.tif --cfa kodak --black 3 --json")
+    sources = {name: fact["source"] for name, fact in json.loads(output).items()}
+    assert code == 0 and "12-bit" in errors
+    assert [
+        sources[name]
+        for name in ("width", "cfa", "black", "white", "noise", "white_response", "encoding")
+    ] == [
+        "file",
+        "option",
+        "option",
+        "estimate",
+        "estimate",
+        "estimate",
+        "assumed",
+    ]
+    assert "unknown" in run("info plain.tif")[1]
+
+
+def test_option_beats_config_beats_file(run):
+    Path("p.toml").write_text("[levels]\nblack = 11\nwhite = 50000\n")
+    facts = json.loads(run("info raw.tiff --config p.toml --black 22 --json")[1])
+    assert [facts[name]["value"] for name in ("black", "white")] == [22, 50000]
+
+
+def test_printed_config_reproduces_the_run(run):
+    options = (
+        "--method classic --exposure -0.5 --tone film --white-balance 1.2,1,1.1 --depth 8 --seed 5"
+    )
+    Path("p.toml").write_text(run(f"process --print-config {options}")[1])
+    assert tomllib.loads(Path("p.toml").read_text())["version"] == 1
+    run(f"process raw.tiff -o a.tif {options}")
+    run("process raw.tiff -o b.tif --config p.toml")
+    assert Path("a.tif").read_bytes() == Path("b.tif").read_bytes()
+
+
+def test_dump_writes_every_stage(run):
+    run("process raw.tiff -o out.tif --method classic --dump stages")
+    assert len(list(Path("stages").iterdir())) == 16
+    assert np.array_equal(tifffile.imread("stages/02-levels.tif"), read_raw("raw.tiff").data)
+    assert np.allclose(tifffile.imread("stages/15-encode.tif"), read_photo("out.tif"), atol=1e-5)
+
+
+def test_many_files_one_of_them_bad(run):
+    Path("raw.tif").write_bytes(Path("raw.tiff").read_bytes())
+    code, _, errors = run("process plain.tif raw.tiff raw.tif -o out --method classic")
+    assert code == 1 and "plain.tif" in errors and "1 of 3" in errors
+    assert sorted(path.name for path in Path("out").iterdir()) == ["raw.tif.tif", "raw.tiff.tif"]
+
+
+def test_remosaic(run):
+    assert run("remosaic raw.tiff -o bayer.dng --method classic")[0] == 0
+    assert read_raw("bayer.dng").facts["cfa"] == ("rggb (RG/GB)", "file")
+
+
+def test_version(run):
+    code, output, _ = run("--version")
+    assert code == 0 and native.instruction_set() in output and "CUDA" in output
+
+
+def test_classic_and_info_never_import_torch(run):
+    for line in ("info raw.tiff", "process raw.tiff -o out.tif --method classic"):
+        command = [sys.executable, "-X", "importtime", "-m", "rgbw_isp", *line.split()]
+        imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert " numpy\n" in imports and " torch\n" not in imports
+
+
+def test_a_terminal_gets_a_progress_bar(run):
+    ours, theirs = pty.openpty()
+    command = [
+        sys.executable,
+        "-m",
+        "rgbw_isp",
+        "process",
+        "raw.tiff",
+        "-o",
+        "out.tif",
+        "--effort",
+        "0.1",
+    ]
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        shown = b""
+        with pytest.raises((OSError, EOFError)):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+            raise EOFError
+    os.close(ours)
+    assert process.returncode == 0 and b"fitting" in shown

@@ -1,0 +1,119 @@
+import functools
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from samples import photo, sense
+
+from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
+from rgbw_isp.demosaicing.capture import Capture
+from rgbw_isp.demosaicing.inference import predict, run_tiled
+from rgbw_isp.demosaicing.weights import SHIPPED_WEIGHTS, load_network
+from rgbw_isp.patterns import NAMED_TILES
+
+METHODS = ["dip", "fast", "classic"]
+
+
+@pytest.mark.parametrize("cfa", ["random", "stratified", *NAMED_TILES])
+def test_the_network_beats_classic_on_every_pattern(cfa):
+    frame = simulate(photo(), cfa)
+    fast, classic = (
+        cpsnr(photo(), demosaic(frame.data, frame.cfa, method)) for method in ("fast", "classic")
+    )
+    assert fast > classic + 1.5 > 23
+
+
+def test_the_fit_helps_repeats_and_reports_progress(device):
+    frame, calls = simulate(photo()), []
+    run = functools.partial(demosaic, frame.data, frame.cfa, effort=0.1, device=device)
+    state = torch.get_rng_state()
+    with torch.inference_mode():
+        fitted = run(progress=lambda *call: calls.append(call))
+    assert cpsnr(photo(), fitted) > cpsnr(photo(), run("fast")) + 0.1
+    assert torch.equal(state, torch.get_rng_state())
+    assert {job for job, done, total in calls if done == total} == {"fitting", "demosaicing"}
+    if device == "cpu":
+        assert np.array_equal(fitted, run()) and not np.array_equal(fitted, run(seed=1))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (2, 3), (8, 8), (37, 21)])
+@pytest.mark.parametrize("level", [0.0, 0.4, 1.0])
+def test_constant_frames_of_any_size_stay_constant(method, size, level):
+    rgb = demosaic(np.full(size, level, "f4"), CFA.random(*size), method)
+    assert_allclose(rgb, np.full((*size, 3), level), atol=5e-3)
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0])
+def test_fitting_a_constant_frame_is_harmless(level):
+    assert_allclose(
+        demosaic(np.full((101, 103), level, "f4"), CFA.random(101, 103), effort=0.05),
+        level,
+        atol=2e-3,
+    )
+
+
+@pytest.mark.parametrize("method", ["fast", "classic"])
+def test_result_scales_with_exposure(method):
+    frame = simulate(photo(64, 64))
+    bright, dim = (
+        demosaic(frame.data * gain, frame.cfa, method, noise=Noise.paper(gain)) / gain
+        for gain in (1, 1 / 64)
+    )
+    assert_allclose(dim, bright, atol=1e-3)
+
+
+def test_tiles_equal_the_whole_frame():
+    frame = simulate(photo(259, 301))
+    capture = Capture(frame.data, *frame.layout, frame.noise.table(4))
+    answer = functools.partial(predict, load_network(), symmetries=[0])
+    whole, tiled = (
+        run_tiled(answer, capture, torch.device("cpu"), lambda *_: None, tile)
+        for tile in (400, 160)
+    )
+    assert_allclose(tiled, whole, atol=2e-5)
+
+
+@pytest.mark.parametrize("method", ["fast", "classic"])
+def test_missing_sites_are_ignored(method):
+    raw, cfa = sense(photo(), "kodak"), CFA.tiled("kodak", 128, 160)
+    missing = np.random.default_rng(0).random(raw.shape) < 0.02
+    whole, holed = (
+        demosaic(raw, cfa, method),
+        demosaic(np.where(missing, np.nan, raw), cfa, method, missing=missing),
+    )
+    assert cpsnr(photo(), holed) > cpsnr(photo(), whole) - 0.7
+
+
+def test_tensors_keep_their_dtype_device_and_batch(device):
+    frames = [simulate(photo(32, 40), seed=seed) for seed in (0, 1)]
+    raw = torch.tensor(
+        np.stack([frame.data for frame in frames]), dtype=torch.float64, device=device
+    )[:, None]
+    rgb = demosaic(raw, CFA(np.stack([frame.indices for frame in frames])).to(device), "classic")
+    assert (rgb.shape, rgb.dtype, rgb.device) == ((2, 3, 32, 40), raw.dtype, raw.device)
+    assert_allclose(
+        rgb[1].permute(1, 2, 0).cpu(), demosaic(frames[1].data, frames[1].cfa, "classic")
+    )
+
+
+@pytest.mark.parametrize(
+    ("raw", "options", "message"),
+    [
+        (np.zeros((8, 8), "u2"), {}, "must be floats"),
+        (np.zeros((1, 3, 8, 8)), {}, r"\(N, 1, H, W\)"),
+        (np.zeros((8, 9)), {}, "the CFA is"),
+        (np.full((8, 8), np.nan), {}, "NaN"),
+        (np.zeros((8, 8)), {"method": "best"}, "unknown method"),
+        (np.zeros((8, 8)), {"device": "cuda:63"}, "cannot use cuda:63"),
+        (np.zeros((8, 8)), {"weights": __file__}, "not a weights file"),
+    ],
+)
+def test_bad_arguments(raw, options, message):
+    with pytest.raises(InputError, match=message):
+        demosaic(raw, CFA.random(8, 8), **options)
+
+
+def test_shipped_weights_are_small():
+    assert SHIPPED_WEIGHTS.stat().st_size < 4_000_000

@@ -1,0 +1,47 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from rgbw_isp.demosaicing.weights import load_network
+from rgbw_isp.training import train as recipe
+from rgbw_isp.training.scenes import generate_scenes
+
+
+def test_scenes_are_seeded_varied_and_in_range():
+    scenes = generate_scenes(6, 64, seed=0).float()
+    assert scenes.equal(generate_scenes(6, 64, seed=0).float())
+    assert scenes.min() >= 0 and scenes.max() <= 1 and (scenes.std((1, 2, 3)) > 0.01).all()
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    for name in ("_STEPS_PER_ROUND", "_SCENES_PER_ROUND", "_BATCH"):
+        monkeypatch.setattr(recipe, name, 2)
+
+    def interrupt(job, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    recipe.train(tmp_path / "whole", 5)
+    with pytest.raises(KeyboardInterrupt):
+        recipe.train(tmp_path / "resumed", 5, progress=interrupt)
+    steps = []
+    recipe.train(tmp_path / "resumed", 5, progress=lambda job, done, total: steps.append(done))
+    assert steps == [3, 4, 5]
+    assert_close(
+        *(load_network(tmp_path / name).state_dict() for name in ("whole", "resumed")),
+        rtol=0,
+        atol=0,
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "whole"]
+
+
+def test_the_optimiser_solves_a_small_regression():
+    network, inputs = (
+        torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Linear(32, 4)),
+        torch.randn(64, 8),
+    )
+    optimiser, target = recipe.Muon(network), inputs @ torch.randn(8, 4) / 3
+    for step in range(200):
+        loss = (network(inputs) - target).square().mean()
+        optimiser.step(loss, 0.05 * (1 - step / 200))
+    assert loss < 1e-4
