@@ -40,17 +40,19 @@ RGBW_INLINE uint64_t cell_key(uint64_t seed, uint64_t cell) {
 RGBW_INLINE uint32_t feistel_round(uint32_t digit, uint32_t base, uint32_t other, uint32_t key) {
   uint32_t hash = (other ^ key) * 0x7feb352du;
   hash = (hash ^ (hash >> 15)) * 0x846ca68bu;
-  digit += static_cast<uint32_t>(static_cast<uint64_t>(hash) * base >> 32);
+  // The top half of hash * base. The first form needs no 64-bit lanes, so it vectorises well.
+  digit += base < 0x10000 ? ((hash >> 16) * base + ((hash & 0xffff) * base >> 16)) >> 16
+                          : static_cast<uint32_t>(static_cast<uint64_t>(hash) * base >> 32);
   return smaller(digit, digit - base);
 }
 
-// Permutes the highs * lows two-digit numbers.
+constexpr uint32_t kShuffleRounds = 4;
+
+// Each round permutes the highs * lows two-digit numbers.
 RGBW_INLINE void shuffle_digits(uint32_t& high, uint32_t& low, uint32_t highs, uint32_t lows,
-                                uint64_t key) {
-  for (uint32_t round = 0; round < 4; ++round) {
-    high = feistel_round(high, highs, low, static_cast<uint32_t>(key) + round * 0x9e3779b9u);
-    low = feistel_round(low, lows, high, static_cast<uint32_t>(key >> 32) + round * 0x85ebca6bu);
-  }
+                                uint64_t key, uint32_t round) {
+  high = feistel_round(high, highs, low, static_cast<uint32_t>(key) + round * 0x9e3779b9u);
+  low = feistel_round(low, lows, high, static_cast<uint32_t>(key >> 32) + round * 0x85ebca6bu);
 }
 
 RGBW_INLINE uint8_t random_filter(const RandomCfaArgs& args, int64_t y, int64_t x) {
@@ -65,7 +67,9 @@ RGBW_INLINE uint8_t random_filter(const RandomCfaArgs& args, int64_t y, int64_t 
   int64_t rank = site % args.whole.size;
   uint32_t high = rank / cell.lows, low = rank % cell.lows;
   do {  // the digits cover a few numbers too many; following the cycle leads back inside
-    shuffle_digits(high, low, cell.highs, cell.lows, key);
+    for (uint32_t round = 0; round < kShuffleRounds; ++round) {
+      shuffle_digits(high, low, cell.highs, cell.lows, key, round);
+    }
     rank = static_cast<int64_t>(high) * cell.lows + low;
   } while (rank >= cell.size);
 

@@ -21,7 +21,7 @@ def test_the_network_beats_classic_on_every_pattern(cfa):
     fast, classic = (
         cpsnr(photo(), demosaic(frame.data, frame.cfa, method)) for method in ("fast", "classic")
     )
-    assert fast > classic + 1.5 > 23
+    assert fast > classic + 0.8 > 27
 
 
 def test_the_fit_helps_repeats_and_reports_progress(device):

@@ -76,9 +76,21 @@ class MosaicRunner {
     });
   }
 
-  RGBW_LAMBDA Rgb<V> response(Ints index, int filters) const {
-    return {look_up(responses_.r, index, filters), look_up(responses_.g, index, filters),
-            look_up(responses_.b, index, filters)};
+  // Calls body(site, count, response, weight) for each vector of a chunk. The loop is compiled
+  // twice, so that the usual short table stays in registers.
+  template <class Body>
+  RGBW_LAMBDA void for_sites(const Chunk& chunk, Body body) const {
+    const Rgb<FilterTable<Real>> table = responses_;
+    const FilterTable<Real> weights = weights_;
+    const auto loop = [&](int filters) RGBW_LAMBDA {
+      for_vectors(chunk.begin, chunk.end, [&](int64_t site, int count) RGBW_LAMBDA {
+        const Ints index = widen(load(chunk.indices + site, count));
+        const Rgb<V> response{look_up(table.r, index, filters), look_up(table.g, index, filters),
+                              look_up(table.b, index, filters)};
+        body(site, count, response, look_up(weights, index, filters));
+      });
+    };
+    kLanes == 8 && sizeof(Real) == 4 && args_.filters <= 4 ? loop(4) : loop(kMaxFilters);
   }
 
   void prepare_output(const Batched& output, int channels) const {
@@ -88,10 +100,8 @@ class MosaicRunner {
   void forward() {
     prepare_output(args_.raw, 1);
     for_chunks([&](const Chunk chunk) {
-      const int filters = args_.filters;
-      for_vectors(chunk.begin, chunk.end, [&](int64_t site, int count) RGBW_LAMBDA {
-        const Ints index = widen(load(chunk.indices + site, count));
-        const V sensed = sense(response(index, filters), chunk.rgb.read(site, count));
+      for_sites(chunk, [&](int64_t site, int count, const Rgb<V>& response, V) RGBW_LAMBDA {
+        const V sensed = sense(response, chunk.rgb.read(site, count));
         store(chunk.raw + site, Format::encode(sensed), count);
       });
     });
@@ -100,11 +110,9 @@ class MosaicRunner {
   void adjoint() {
     prepare_output(args_.rgb, 3);
     for_chunks([&](const Chunk chunk) {
-      const int filters = args_.filters;
-      for_vectors(chunk.begin, chunk.end, [&](int64_t site, int count) RGBW_LAMBDA {
-        const Ints index = widen(load(chunk.indices + site, count));
+      for_sites(chunk, [&](int64_t site, int count, const Rgb<V>& response, V) RGBW_LAMBDA {
         const V value = Format::decode(load(chunk.raw + site, count));
-        chunk.rgb.write(site, count, spread(response(index, filters), value));
+        chunk.rgb.write(site, count, spread(response, value));
       });
     });
   }
@@ -135,15 +143,11 @@ class MosaicRunner {
     prepare_output(args_.gradient, 3);
     Scratch<double> sums(chunks_);
     for_chunks([&](const Chunk chunk) {
-      const int filters = args_.filters;
       const Real slope = 2 * args_.loss_scale * scale;
       const Real* site_weights = sample<Real>(args_.site_weights, chunk.sample);
       const Image gradient{sample<Stored>(args_.gradient, chunk.sample), args_.sites};
       V sum{};
-      for_vectors(chunk.begin, chunk.end, [&](int64_t site, int count) RGBW_LAMBDA {
-        const Ints index = widen(load(chunk.indices + site, count));
-        const Rgb<V> filter = response(index, filters);
-        V weight = look_up(weights_, index, filters);
+      for_sites(chunk, [&](int64_t site, int count, const Rgb<V>& filter, V weight) RGBW_LAMBDA {
         if (site_weights) weight = unless_zero(weight, weight * load(site_weights + site, count));
         const V sensed = sense(filter, chunk.rgb.read(site, count));
         const V recorded = Format::decode(load(chunk.raw + site, count));

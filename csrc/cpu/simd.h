@@ -86,8 +86,12 @@ RGBW_INLINE Vector<T> look_up(const FilterTable<T>& table, Ints index, int filte
   }
 #elif defined(__AVX2__)
   if constexpr (sizeof(T) == 4) {
+    // Permuting within halves is several times faster on some CPUs.
+    if (filters <= 4) {
+      const __m128* first = reinterpret_cast<const __m128*>(table.values);
+      return _mm256_permutevar_ps(_mm256_broadcast_ps(first), (__m256i)index);
+    }
     const Floats low = _mm256_permutevar8x32_ps(load(table.values), (__m256i)index);
-    if (filters <= 8) return low;
     const Floats high = _mm256_permutevar8x32_ps(load(table.values + 8), (__m256i)index);
     return index > 7 ? high : low;
   }

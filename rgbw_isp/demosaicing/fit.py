@@ -23,11 +23,11 @@ from rgbw_isp.ops import mosaic_loss
 from rgbw_isp.progress import Progress
 
 CROP = 64
-_RATE = 2e-3
-_RECORRUPTION = 0.35
-_MOSAIC_WEIGHT = 0.5
+_RATE = 4e-3
+_RECORRUPTION = 0.6
+_MOSAIC_WEIGHT = 1.0
 _MOSAIC_CROPS, _REHEARSAL_CROPS = 1, 3
-_SHRINK = 0.65, 0.95
+_SHRINK = 0.75, 1.0
 # Of a larger frame, the fit looks at this many patches, so its cost does not grow.
 _PATCH, _PATCHES = 160, 20
 SMALLEST_SIDE = 100

@@ -28,10 +28,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             description = json.loads(file.metadata()["rgbw_isp"])
-            tensors, version = (
-                {name: file.get_tensor(name) for name in file.keys()},
-                description["version"],
-            )
+            version, names = description["version"], file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):

@@ -1,8 +1,14 @@
 """The only package that touches the compiled extension. It checks arrays and passes addresses."""
 
+import importlib.util
 import sys
 
-from rgbw_isp.native import _core  # type: ignore[attr-defined]
+if not importlib.util.find_spec("rgbw_isp.native._core"):
+    # Python started in the checkout finds these sources first; the build is in the installed copy.
+    from importlib.metadata import distribution
+
+    __path__.append(str(distribution("rgbw-isp").locate_file("rgbw_isp/native")))
+_core = importlib.import_module("rgbw_isp.native._core")
 
 MAX_FILTERS: int = _core.MAX_FILTERS
 instruction_set = _core.instruction_set

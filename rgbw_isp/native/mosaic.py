@@ -37,46 +37,38 @@ def check(
     responses: Tensor,
     site_weights: Tensor | None = None,
 ) -> None:
-    image = raw if rgb is None else rgb
-    for name, tensor, channels in (("rgb", rgb, 3), ("raw", raw, 1)):
-        if tensor is None:
-            continue
-        if tensor.ndim != 4 or tensor.shape[1] != channels:
-            raise ValueError(f"{name} must be (N, {channels}, H, W), not {tuple(tensor.shape)}")
-        if tensor.dtype not in _DTYPES:
-            raise TypeError(
-                f"{name} must be float16, bfloat16, float32 or float64, not {tensor.dtype}"
-            )
+    name, image, channels = ("raw", raw, 1) if rgb is None else ("rgb", rgb, 3)
     assert image is not None
-    batch, _, height, width = image.shape
-    if raw is not None and rgb is not None:
-        if raw.shape != (batch, 1, height, width):
-            raise ValueError(f"raw is {tuple(raw.shape)}, but rgb is {tuple(rgb.shape)}")
-        if raw.dtype != rgb.dtype:
-            raise TypeError(f"raw is {raw.dtype}, but rgb is {rgb.dtype}")
+    shape, dtype, device = image.shape, image.dtype, image.device
+    if len(shape) != 4 or shape[1] != channels:
+        raise ValueError(f"{name} must be (N, {channels}, H, W), not {tuple(shape)}")
+    if dtype not in _DTYPES:
+        raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, not {dtype}")
+    batch, _, height, width = shape
+    for other, plane in (("raw", None if rgb is None else raw), ("site_weights", site_weights)):
+        if plane is None:
+            continue
+        if plane.shape != (batch, 1, height, width):
+            raise ValueError(f"{other} is {tuple(plane.shape)}, but {name} is {tuple(shape)}")
+        if plane.device != device:
+            raise ValueError(f"{other} is on {plane.device}, but {name} is on {device}")
+    if raw is not None and raw.dtype != dtype:
+        raise TypeError(f"raw is {raw.dtype}, but rgb is {dtype}")
+
+    layout, table = indices.shape, responses.shape
+    if (
+        layout != (height, width)
+        and layout != (1, height, width)
+        and layout != (batch, height, width)
+    ):
+        raise ValueError(f"the CFA is {tuple(layout)}, but {name} is {tuple(shape)}")
     if indices.dtype != torch.uint8:
         raise TypeError(f"CFA indices must be uint8, not {indices.dtype}")
-    shape = indices.shape
-    if shape[-2:] != (height, width) or (
-        len(shape) > 2 and shape[:-2] != (1,) and shape[:-2] != (batch,)
-    ):
-        raise ValueError(f"the CFA is {tuple(shape)}, but the image is {tuple(image.shape)}")
-    shape = responses.shape
-    if len(shape) != 2 or shape[1] != 3 or not 1 <= shape[0] <= MAX_FILTERS:
-        raise ValueError(f"responses must be (1 to {MAX_FILTERS}, 3), not {tuple(shape)}")
-    if site_weights is not None and site_weights.shape != (batch, 1, height, width):
-        raise ValueError(
-            f"site_weights is {tuple(site_weights.shape)}, but the image is {tuple(image.shape)}"
-        )
-    device = image.device
-    for name, tensor in (
-        ("raw", raw),
-        ("the CFA", indices),
-        ("the CFA's table", responses),
-        ("site_weights", site_weights),
-    ):
-        if tensor is not None and tensor.device != device:
-            raise ValueError(f"{name} is on {tensor.device}, but the image is on {device}")
+    if len(table) != 2 or table[1] != 3 or not 1 <= table[0] <= MAX_FILTERS:
+        raise ValueError(f"responses must be (1 to {MAX_FILTERS}, 3), not {tuple(table)}")
+    if indices.device != device or responses.device != device:
+        found = responses.device if indices.device == device else indices.device
+        raise ValueError(f"the CFA is on {found}, but {name} is on {device}: use cfa.to()")
 
 
 def check_weights(weights: Sequence[float], responses: Tensor) -> None:
@@ -87,27 +79,19 @@ def check_weights(weights: Sequence[float], responses: Tensor) -> None:
 
 
 def is_interleaved(rgb: Tensor) -> bool:
-    return rgb.stride(1) == 1 and not rgb.is_contiguous()
+    return not rgb.is_contiguous() and rgb.stride(1) == 1
 
 
-def _layout(interleaved: bool) -> torch.memory_format:
-    return torch.channels_last if interleaved else torch.contiguous_format
-
-
-def _dense_samples(batch: Tensor, interleaved: bool = False) -> Tensor:
-    """`batch` itself if each sample is dense, whatever the stride between them; else a copy."""
-    layout = _layout(interleaved)
-    if batch.is_contiguous(memory_format=layout):
-        return batch
-    if batch.ndim > 2 and batch[:1].is_contiguous(memory_format=layout):
-        return batch
-    return batch.contiguous(memory_format=layout)
-
-
-def _address(batch: Tensor | None) -> tuple[int, int]:
-    if batch is None:
-        return _ABSENT
-    return batch.data_ptr(), batch.stride(0) if batch.ndim > 2 and batch.shape[0] > 1 else 0
+def _batched(
+    batch: Tensor, sample_size: int, copies: list[Tensor], interleaved: bool = False
+) -> tuple[int, int]:
+    """The address of dense samples, and the stride between them. `copies` keeps any copy alive."""
+    layout = torch.channels_last if interleaved else torch.contiguous_format
+    if not (batch.is_contiguous(memory_format=layout) if interleaved else batch.is_contiguous()):
+        if batch.ndim > 2 and batch[:1].is_contiguous(memory_format=layout):
+            return batch.data_ptr(), batch.stride(0)
+        copies.append(batch := batch.contiguous(memory_format=layout))
+    return batch.data_ptr(), sample_size if batch.numel() > sample_size else 0
 
 
 def _empty_rgb(like: Tensor, interleaved: bool) -> Tensor:
@@ -131,40 +115,34 @@ def _launch(
     gradient_scale: Tensor | None = None,
     holds_unit_gradient: bool = False,
 ) -> None:
-    queue, real = queue_for(rgb), real_dtype(rgb)
+    queue, real, sums = queue_for(rgb), real_dtype(rgb), None
     batch, _, height, width = rgb.shape
-    rgb, raw, indices = (
-        _dense_samples(rgb, interleaved),
-        _dense_samples(raw),
-        _dense_samples(indices),
-    )
-    table = (responses if responses.dtype == real else responses.to(real)).contiguous()
+    sites, table = height * width, responses if responses.dtype is real else responses.to(real)
+    copies = [table.contiguous()]
     if site_weights is not None:
-        site_weights = _dense_samples(site_weights.to(real))
-    if gradient_scale is not None and (gradient_scale.dtype != real or rgb.is_cuda):
+        site_weights = site_weights.to(real)
+    if gradient_scale is not None:
         gradient_scale = gradient_scale.to(rgb.device, real)
-    sums = None
-    if result is not None and rgb.is_cuda:
+    if result is not None and queue[0] >= 0:
         sums = rgb.new_empty(result.numel() * _core.CUDA_BLOCKS, dtype=torch.float64)
-    count = batch * height * width
     _core.mosaic(
         queue,
         kernel,
         _DTYPES[rgb.dtype],
         interleaved,
         batch,
-        height * width,
-        table.shape[0],
-        table.data_ptr(),
-        _address(indices),
-        _address(rgb),
-        _address(raw),
+        sites,
+        table.numel() // 3,
+        copies[0].data_ptr(),
+        _batched(indices, sites, copies),
+        _batched(rgb, 3 * sites, copies, interleaved),
+        _batched(raw, sites, copies),
         0 if result is None else result.data_ptr(),
         0 if sums is None else sums.data_ptr(),
         weights,
-        _address(site_weights),
-        (1 / count if count else math.nan) if mean else 1.0,
-        _address(gradient),
+        _ABSENT if site_weights is None else _batched(site_weights, sites, copies),
+        (1 / (batch * sites) if batch * sites else math.nan) if mean else 1.0,
+        _ABSENT if gradient is None else (gradient.data_ptr(), 3 * sites),
         0 if gradient_scale is None else gradient_scale.data_ptr(),
         holds_unit_gradient,
     )
@@ -251,8 +229,6 @@ def loss_gradient(
 
     It is calculated afresh, not multiplied, so that loss scaling still saves float16 gradients.
     """
-    if unit_gradient is not None and scale.is_cpu and scale.item() == 1:
-        return unit_gradient
     check(rgb, raw, indices, responses, site_weights)
     check_weights(weights, responses)
     if scale.numel() != 1:

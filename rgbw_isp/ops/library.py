@@ -9,6 +9,7 @@ from torch import Tensor
 
 # `define` and `impl`, because `custom_op` imports torch._dynamo, which takes a second.
 _LIBRARY = torch.library.Library("rgbw_isp", "DEF")
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 def define_op(schema: str, launcher: Callable[..., Any], rules: Any = None) -> Any:
@@ -56,21 +57,26 @@ def under_transform() -> bool:
     )
 
 
+def has_plain_memory(tensor: Tensor | None) -> bool:
+    """Meta, zero and batched tensors have no memory; a negated view has other values in it."""
+    return tensor is None or (
+        type(tensor) in _PLAIN_TYPES
+        and torch._C._has_storage(tensor)
+        and tensor.data_ptr() != 0
+        and not tensor.is_neg()
+    )
+
+
 def is_plain_eager(*tensors: Tensor | None) -> bool:
-    """Whether nothing is tracing or intercepting, so a launcher may skip the dispatcher."""
+    """Whether nothing traces, transforms or intercepts, so a launcher may skip the dispatcher."""
     return not (
         torch.compiler.is_compiling()
+        or under_transform()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
-        or any(
-            tensor is not None
-            and (
-                type(tensor) not in (Tensor, torch.nn.Parameter)
-                or not torch._C._has_storage(tensor)
-                or tensor.is_meta
-                or tensor.is_neg()
-                or tensor._is_zerotensor()
-            )
-            for tensor in tensors
-        )
-    )
+    ) and all(map(has_plain_memory, tensors))
+
+
+def eager_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
+    """`function.apply` without its Python preamble, which only serves torch.func."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]

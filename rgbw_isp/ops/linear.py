@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rgbw_isp.cfa import CFA
 from rgbw_isp.native import mosaic as kernels
-from rgbw_isp.ops.library import define_op, is_plain_eager, under_transform
+from rgbw_isp.ops.library import define_op, eager_apply, is_plain_eager, under_transform
 
 
 def _differentiable(
@@ -50,10 +50,12 @@ def _differentiable(
             first, second = (call(*args[:i], tangents[i], *args[i + 1 :]) for i in rules.linear_in)
             return first + second
 
+    differentiate, tensors = eager_apply(Eager), schema.count("Tensor ")
+
     def call(*args: Any) -> Tensor:
-        if under_transform():
-            return Transformed.apply(*args)
-        return Eager.apply(*args) if is_plain_eager(*args[:3]) else op(*args)
+        if not is_plain_eager(*args[:tensors]):
+            return Transformed.apply(*args) if under_transform() else op(*args)
+        return differentiate(*args) if torch.is_grad_enabled() else launcher(*args)
 
     return call
 

@@ -8,10 +8,17 @@ from torch import Tensor
 
 from rgbw_isp.cfa import CFA
 from rgbw_isp.native import mosaic as kernels
-from rgbw_isp.ops.library import define_op, is_plain_eager, under_transform
+from rgbw_isp.ops.library import (
+    define_op,
+    eager_apply,
+    has_plain_memory,
+    is_plain_eager,
+    under_transform,
+)
 from rgbw_isp.ops.linear import check_arguments, correlate, sense, spread
 
 Reduction = Literal["sum", "mean"]
+_ONLY_RGB, _NO_OTHERS = (True, *(False,) * 6), (None,) * 6
 
 
 def _weighted_residual(
@@ -36,21 +43,13 @@ class _LossRules:
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[:5])
-        ctx.options, ctx.unit_gradient = inputs[5:], None
+        ctx.options = inputs[5:]
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         tensors, needs = ctx.saved_tensors, ctx.needs_input_grad
-        # Autograd may keep the buffer and add to it, so it is handed out only once.
-        unit_gradient, ctx.unit_gradient = ctx.unit_gradient, None
-        if not (torch.is_grad_enabled() or any(needs[1:])):
-            if unit_gradient is not None and is_plain_eager(scale):
-                by_rgb = kernels.loss_gradient(
-                    scale, *tensors, *ctx.options, unit_gradient=unit_gradient
-                )
-            else:
-                by_rgb = _loss_gradient_op(scale, *tensors, *ctx.options)
-            return by_rgb, *(None,) * 6
+        if needs == _ONLY_RGB and not torch.is_grad_enabled():
+            return _loss_gradient_op(scale, *tensors, *ctx.options), *_NO_OTHERS
 
         (rgb, raw, indices, responses, site_weights), (weights, mean) = tensors, ctx.options
         filter_weight, weight, residual = _weighted_residual(
@@ -75,13 +74,23 @@ class _EagerLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *args: Any) -> Tensor:
         _LossRules.setup_context(ctx, args, None)
-        only_rgb = ctx.needs_input_grad[0] and not any(ctx.needs_input_grad[1:])
+        only_rgb = ctx.needs_input_grad == _ONLY_RGB
         value, ctx.unit_gradient = kernels.loss(*args, with_gradient=only_rgb)
         return value
 
-    backward = staticmethod(_LossRules.backward)
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        # Autograd may keep the buffer and add to it, so it is handed out only once.
+        gradient, ctx.unit_gradient = ctx.unit_gradient, None
+        if gradient is None or torch.is_grad_enabled() or not has_plain_memory(scale):
+            return _LossRules.backward(ctx, scale)
+        tensors = ctx.saved_tensors  # raises if one of them has been changed
+        if not (scale.is_cpu and scale.item() == 1):
+            kernels.loss_gradient(scale, *tensors, *ctx.options, unit_gradient=gradient)
+        return gradient, *_NO_OTHERS
 
 
+_eager_loss = eager_apply(_EagerLoss)
 _ARGUMENTS = (
     "Tensor rgb, Tensor raw, Tensor indices, Tensor responses, Tensor? site_weights, "
     "float[] weights, bool mean"
@@ -137,8 +146,7 @@ def mosaic_loss(
         rgb, raw = rgb.to(common), raw.to(common)
     if site_weights is not None:
         site_weights = _broadcast_site_weights(site_weights, raw)
-    transformed = under_transform()
-    eager = not transformed and is_plain_eager(rgb, raw, indices, responses, site_weights)
+    eager = is_plain_eager(rgb, raw, indices, responses, site_weights)
 
     if isinstance(weights, Tensor):
         if weights.shape != responses.shape[:1]:
@@ -153,16 +161,16 @@ def mosaic_loss(
                 by_site if site_weights is None else by_site * site_weights,
                 None,
             )
-    by_filter = [1.0] * responses.shape[0] if weights is None else [float(w) for w in weights]
+    by_filter = [1.0] * responses.shape[0] if weights is None else list(map(float, weights))
 
     args = rgb, raw, indices, responses, site_weights, by_filter, reduction == "mean"
-    if transformed:
+    if eager and torch.is_grad_enabled():
+        return _eager_loss(*args)
+    if eager:
+        return kernels.loss(*args)[0]
+    if under_transform():
         kernels.check(*args[:5])
         kernels.check_weights(by_filter, responses)
         _, weight, residual = _weighted_residual(*args[:6])
         return getattr(weight * residual**2, reduction)()
-    if not eager:
-        return _loss_op(*args)
-    if torch.is_grad_enabled():
-        return _EagerLoss.apply(*args)
-    return kernels.loss(*args)[0]
+    return _loss_op(*args)

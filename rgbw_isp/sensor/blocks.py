@@ -7,9 +7,10 @@ import numpy as np
 
 def sample_blocks(plane: np.ndarray, side: int, most: int) -> np.ndarray:
     """At most about `most` blocks spread evenly over a plane, as rows of side * side values."""
-    stride = side * math.ceil(math.sqrt(plane.size / side**2 / most))
+    step = side * max(1, math.sqrt(plane.size / side**2 / most))
+    corners = (np.arange(0, size - side + 1, step).astype(int) for size in plane.shape)
     windows = np.lib.stride_tricks.sliding_window_view(plane, (side, side))
-    return windows[::stride, ::stride].reshape(-1, side * side)
+    return windows[np.ix_(*corners)].reshape(-1, side * side)
 
 
 def filter_means(

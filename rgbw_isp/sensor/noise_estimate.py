@@ -12,7 +12,7 @@ from rgbw_isp.noise import Noise
 from rgbw_isp.sensor.blocks import filter_means, sample_blocks
 
 _SIDE = 8
-_MOST_BLOCKS = 6144
+_MOST_BLOCKS = 3600
 _BRIGHTNESS_BINS = 8
 # The share of a photograph's middle-band texture power that remains in the high band.
 _TEXTURE_FALL_OFF = 0.4
@@ -37,7 +37,7 @@ def _unclipped(blocks: np.ndarray) -> np.ndarray:
 def _without(vectors: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """What is left of (B, n, m) vectors after a least-squares fit of (B, n, t) terms."""
     gram = terms.mT @ terms + 1e-4 * np.eye(terms.shape[2], dtype=np.float32)
-    return vectors - terms @ np.linalg.solve(gram, terms.mT @ vectors)
+    return vectors - terms @ np.linalg.inv(gram) @ (terms.mT @ vectors)
 
 
 def _flattest_at_each_brightness(texture: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -95,16 +95,15 @@ def estimate_noise(
     members = (filters[..., None] == present).astype(np.float32)
     level = filter_means(blocks, filters, len(responses))[0][:, present]
 
-    def band_equations(band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each filter's residual energy, and its expectation for a unit of each parameter."""
-        projector = _BASIS[band].T @ _without(_BASIS[band], color[:, band])
-        residual = projector @ (_BASIS.T @ spectrum)
-        per_read = members.mT @ projector**2 @ members / gain[present] ** 2
-        per_shot = per_read @ level.clip(min=0)[..., None]
-        return np.concatenate([per_read, per_shot], 2), (members.mT @ residual**2)[..., 0]
-
-    design, observed = band_equations(_FREQUENCY >= 8)
-    middle_design, middle_observed = band_equations((_FREQUENCY >= 5) & (_FREQUENCY < 8))
+    # Each filter's residual energy in the high band, and what a unit of each parameter adds to it.
+    high, middle_band = _FREQUENCY >= 8, (_FREQUENCY >= 5) & (_FREQUENCY < 8)
+    projector = _BASIS[high].T @ _without(_BASIS[high], color[:, high])
+    observed = (members.mT @ (projector @ (_BASIS.T @ spectrum)) ** 2)[..., 0]
+    per_read = members.mT @ np.square(projector, out=projector) @ members / gain[present] ** 2
+    design = np.concatenate([per_read, per_read @ level.clip(min=0)[..., None]], 2)
+    # The middle band's mean power; two of its terms go to the colour.
+    middle_rest = _without(spectrum[:, middle_band], color[:, middle_band, ::3])
+    middle_power = np.sum(middle_rest**2, (1, 2)) / (middle_band.sum() - 2)
     mean_variance = design.sum(1) / (design[..., :-1] * gain[present] ** 2).sum((1, 2))[:, None]
 
     fits = []
@@ -115,14 +114,13 @@ def estimate_noise(
             expected = mean_variance @ parameters + 1e-14
             order = np.argsort(texture / expected)
             flat = order[: max(np.sum(texture < 1.3 * expected), len(order) // 6, 8)]
-        middle = middle_observed[flat].sum(1) / (middle_design[flat].sum(1) @ parameters + 1e-14)
-        fits.append((parameters, expected, flat, middle.mean()))
+        fits.append((parameters, flat, np.mean(middle_power[flat] / expected[flat])))
 
     # The model that explains the flat blocks of both better, by Gaussian likelihood.
-    either = np.union1d(fits[0][2], fits[1][2])
+    either = np.union1d(fits[0][1], fits[1][1])
     expectations = [design[either] @ fit[0] + 1e-14 for fit in fits]
     costs = [np.mean(observed[either] / mean + np.log(mean)) for mean in expectations]
-    parameters, _, _, middle = fits[int(costs[1] < costs[0] - 0.005)]
+    parameters, _, middle = fits[int(costs[1] < costs[0] - 0.005)]
     parameters = parameters * np.clip(
         (1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1
     )
