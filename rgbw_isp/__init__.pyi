@@ -1,11 +1,14 @@
 from .cfa import CFA as CFA
 from .demosaicing.arrays import demosaic as demosaic
+from .demosaicing.paper_recipe import PaperRecipe as PaperRecipe
 from .errors import InputError as InputError
+from .evaluation import evaluate as evaluate
 from .frame import Frame as Frame
 from .frame import Kind as Kind
 from .io.photo import read_photo as read_photo
 from .io.raw import read_raw as read_raw
 from .io.raw_tiff import write_raw as write_raw
+from .metrics import compare as compare
 from .metrics import cpsnr as cpsnr
 from .noise import Noise as Noise
 from .ops import Mosaic as Mosaic

@@ -1,6 +1,8 @@
 """Choosing where the networks run."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 
 import torch
 
@@ -24,3 +26,14 @@ def choose_device(name: str) -> torch.device:
         )
         raise InputError(f"cannot use {name}: {cause}")
     return device
+
+
+@contextlib.contextmanager
+def own_autograd(device: torch.device) -> Iterator[None]:
+    """Gradients on and autocast off, whatever mode the caller is in."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield

@@ -217,3 +217,33 @@ def test_a_terminal_gets_a_progress_bar(run):
             raise EOFError
     os.close(ours)
     assert process.returncode == 0 and b"fitting" in shown
+
+
+def test_compare(run):
+    run("process raw.tiff -o out.tif --method classic")
+    scores = json.loads(run("compare photo.png out.tif --json")[1])
+    assert list(scores) == ["cpsnr", "ssim", "fsimc", "delta_e", "scielab"] and scores["cpsnr"] > 27
+    assert json.loads(run("compare photo.png photo.png --json")[1])["cpsnr"] is None
+
+
+def test_evaluate_with_a_users_function(run, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_methods.py").write_text(
+        "def grey(raw, cfa):\n    return raw[..., None].repeat(3, 2)\n"
+    )
+    code, output, _ = run("evaluate photo.png --method classic --method my_methods:grey --json")
+    ours, theirs = json.loads(output)
+    assert (
+        code == 0
+        and ours["cpsnr"] > theirs["cpsnr"]
+        and Path("rgbw-isp-report/report.html").exists()
+    )
+
+
+def test_a_saved_fit_serves_again(run):
+    run("process raw.tiff -o fitted.tif --effort 0.01 --save-fit fit.safetensors")
+    run("process raw.tiff -o again.tif --effort 0 --weights fit.safetensors")
+    run("process raw.tiff -o fast.tif --method fast")
+    fitted, again, fast = (read_photo(f"{name}.tif") for name in ("fitted", "again", "fast"))
+    assert cpsnr(fitted, again) > cpsnr(fitted, fast) + 6
+    assert "--force" in run("process raw.tiff -o new.tif --save-fit fit.safetensors")[2]

@@ -117,3 +117,12 @@ def test_bad_arguments(raw, options, message):
 
 def test_shipped_weights_are_small():
     assert SHIPPED_WEIGHTS.stat().st_size < 4_000_000
+
+
+def test_grain_is_colourless_and_in_proportion():
+    frame = simulate(np.full((64, 64, 3), 0.5), "rggb", 0.02)
+    smooth, half, full = (
+        demosaic(frame.data, frame.cfa, "fast", grain=grain) for grain in (0, 0.5, 1)
+    )
+    assert (full - smooth).std() == pytest.approx(0.02, rel=0.1)
+    assert_allclose(2 * (half - smooth), np.dstack([(full - smooth)[..., 1]] * 3), atol=2e-3)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from rgbw_isp.cli.commands import app
+from rgbw_isp.cli.app import app
 from rgbw_isp.cli.printing import say
 from rgbw_isp.errors import InputError
 

@@ -1,4 +1,4 @@
-"""The options that set a pipeline's parameters. Each is declared once, here."""
+"""The options that commands share, and those that set a pipeline's parameters."""
 
 import functools
 import inspect
@@ -10,6 +10,11 @@ import typer
 
 if TYPE_CHECKING:
     from rgbw_isp.pipeline import Pipeline
+
+
+Force = Annotated[bool, typer.Option("--force", help="Replace existing output files.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda:N.")]
 
 
 class StageOption(NamedTuple):
@@ -58,14 +63,23 @@ RECONSTRUCTION = {
     "method": StageOption(
         "demosaic.method",
         "METHOD",
-        "dip (default: a network fitted to this frame), fast (no fit), or classic.",
+        "dip (default: a network fitted to this frame), fast, classic, dip-paper.",
     ),
     "effort": StageOption(
         "demosaic.effort", "FACTOR", "Scales the time that dip spends. Default: 1."
     ),
     "weights": StageOption(
-        "demosaic.weights", "FILE", "Weights from `rgbw-isp train`, in place of the shipped ones."
+        "demosaic.weights",
+        "FILE",
+        "From --save-fit or `rgbw-isp train`, in place of the shipped ones.",
     ),
+    "grain": StageOption(
+        "demosaic.grain", "0..1", "The share of the noise to keep, as colourless grain."
+    ),
+    "save_fit": StageOption(
+        "demosaic.save_fit", "FILE", "Save dip's fitted weights, for --method fast --weights FILE."
+    ),
+    "steps": StageOption("demosaic.steps", "N", "Of dip-paper. Default: 2100."),
     "device": StageOption("demosaic.device", "DEVICE", "auto (default), cpu or cuda:N."),
     "repair_defects": StageOption(
         "repair_defects.detect", None, "Find and replace hot and dead sites."

@@ -21,13 +21,15 @@ class Notes(logging.Handler):
         self.messages: dict[str, None] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.messages[record.getMessage()] = None
+        if getattr(record, "at_once", False):
+            say(f"note: {record.getMessage()}")
+        else:
+            self.messages[record.getMessage()] = None
 
 
 @contextlib.contextmanager
 def notes(prefix: str = "") -> Iterator[None]:
     handler, logger = Notes(), logging.getLogger("rgbw_isp")
-    logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
         yield

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from rgbw_isp.cfa import CFA
 from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.methods import METHODS, check_method
+from rgbw_isp.demosaicing.methods import check_method, reconstruct
+from rgbw_isp.demosaicing.paper_recipe import PaperRecipe
 from rgbw_isp.errors import InputError
 from rgbw_isp.noise import Noise, NoiseLike
 from rgbw_isp.ops.linear import check_arguments
@@ -34,18 +35,22 @@ def demosaic(
     noise: NoiseLike = "auto",
     missing: Tensor | np.ndarray | None = None,
     effort: float = 1.0,
+    grain: float = 0.0,
     seed: int = 0,
     device: str | torch.device | None = None,
     weights: str | os.PathLike[str] | None = None,
+    save_fit: str | os.PathLike[str] | None = None,
+    paper: PaperRecipe | None = None,
     progress: Progress = silent,
 ) -> Array:
     """Denoised colours from a mosaic: (N, 1, H, W) to (N, 3, H, W), or (H, W) to (H, W, 3).
 
     The result has the type, dtype and device of `raw`; it is not clipped and has no gradient.
     `noise` is estimated for each image unless given. `missing` marks sites to ignore.
+    docs/demosaicing.md describes the methods and their settings.
     """
     check_arguments(cfa)
-    run, is_tensor = METHODS[check_method(method)], isinstance(raw, Tensor)
+    check_method(method)
     if not (raw.is_floating_point() if isinstance(raw, Tensor) else raw.dtype.kind == "f"):
         raise InputError(f"raw must be floats with black at 0 and white at 1, not {raw.dtype}")
     if raw.ndim != 2 and (raw.ndim != 4 or raw.shape[1] != 1):
@@ -64,9 +69,16 @@ def demosaic(
     if not np.isfinite(images).all():
         raise InputError("raw holds NaN or infinity: mark such sites with missing=")
 
-    place = str(device or (raw.device if is_tensor else "auto"))
+    place = str(device or (raw.device if isinstance(raw, Tensor) else "auto"))
     settings = Settings(
-        effort, seed, place, None if weights is None else Path(weights), progress=progress
+        effort=effort,
+        grain=grain,
+        seed=seed,
+        device=place,
+        weights=None if weights is None else Path(weights),
+        save_fit=None if save_fit is None else Path(save_fit),
+        paper=paper or PaperRecipe(),
+        progress=progress,
     )
     rgb = np.empty((len(images), 3, *images.shape[1:]), np.float32)
     for number in range(len(images) if images.size else 0):
@@ -78,7 +90,7 @@ def demosaic(
         blind = isinstance(noise, str) and noise == "auto"
         model = estimate_noise(image, indices, responses, mask) if blind else Noise.parse(noise)
         table = model.table(len(responses), int(indices.max()) + 1)
-        rgb[number] = run(Capture(image, indices, responses, table, mask), settings)
+        rgb[number] = reconstruct(method, Capture(image, indices, responses, table, mask), settings)
     rgb = np.ascontiguousarray(np.moveaxis(rgb[0], 0, -1)) if raw.ndim == 2 else rgb
     return (
         torch.from_numpy(rgb).to(raw)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rgbw_isp.demosaicing.paper_recipe import PaperRecipe
 from rgbw_isp.progress import Progress, silent
 
 
@@ -16,11 +17,18 @@ class Capture:
     noise: np.ndarray  # (K, 2), from Noise.table
     missing: np.ndarray | None = None  # (H, W) bool: sites to ignore
 
+    def crop(self, box: tuple[slice, slice]) -> "Capture":
+        missing = None if self.missing is None else self.missing[box]
+        return Capture(self.raw[box], self.indices[box], self.responses, self.noise, missing)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     effort: float = 1.0
+    grain: float = 0.0
     seed: int = 0
     device: str = "auto"
     weights: Path | None = None
+    save_fit: Path | None = None
+    paper: PaperRecipe = field(default_factory=PaperRecipe)
     progress: Progress = field(default=silent)

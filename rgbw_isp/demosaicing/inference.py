@@ -49,15 +49,15 @@ def predict(network: Network, sites: Sites, symmetries: Sequence[int]) -> Tensor
     return sum(answers, torch.zeros(())) / len(symmetries)
 
 
-def _spans(size: int, tile: int) -> list[tuple[int, int, int, int]]:
+def spans(size: int, tile: int, halo: int) -> list[tuple[int, int, int, int]]:
     """Even tiles along one axis: where each starts and ends, without and with its halo."""
     step = round_up(math.ceil(size / math.ceil(size / tile)))
     return [
         (
             start,
             min(start + step, size),
-            max(start - HALO, 0),
-            min(start + step + HALO, round_up(size)),
+            max(start - halo, 0),
+            min(start + step + halo, round_up(size)),
         )
         for start in range(0, size, step)
     ]
@@ -72,7 +72,7 @@ def run_tiled(
 ) -> np.ndarray:
     """(3, H, W) colours."""
     rgb = np.empty((3, *capture.raw.shape), np.float32)
-    tiles = list(itertools.product(*(_spans(size, tile) for size in capture.raw.shape)))
+    tiles = list(itertools.product(*(spans(size, tile, HALO) for size in capture.raw.shape)))
     for number, ((top, bottom, y0, y1), (left, right, x0, x1)) in enumerate(tiles):
         progress(number, len(tiles))
         colors = answer(sites_in(capture, (y0, x0, y1 - y0, x1 - x0), device))[0]

@@ -3,13 +3,12 @@
 import functools
 
 import numpy as np
-import torch
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
 from rgbw_isp.demosaicing.fit import SMALLEST_SIDE, fit
 from rgbw_isp.demosaicing.inference import predict, run_tiled
-from rgbw_isp.demosaicing.weights import load_network
-from rgbw_isp.devices import choose_device
+from rgbw_isp.demosaicing.weights import load_network, save_network
+from rgbw_isp.devices import choose_device, own_autograd
 
 _STEPS = 160
 _SYMMETRIES = [0, 7, 3, 4, 1, 6, 2, 5]
@@ -19,12 +18,7 @@ _AVERAGING_PIXELS = 3_200_000
 
 def demosaic_with_network(capture: Capture, settings: Settings, *, fitted: bool) -> np.ndarray:
     device = choose_device(settings.device)
-    # Whatever mode the caller is in, the fit needs gradients and float32.
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
-    ):
+    with own_autograd(device):
         network, symmetries = load_network(settings.weights).to(device), _SYMMETRIES[:1]
         if fitted:
             steps = round(_STEPS * settings.effort)
@@ -33,6 +27,8 @@ def demosaic_with_network(capture: Capture, settings: Settings, *, fitted: bool)
             symmetries = _SYMMETRIES[
                 : max(1, int(settings.effort * _AVERAGING_PIXELS / capture.raw.size))
             ]
+        if settings.save_fit:
+            save_network(settings.save_fit, network)
         answer = functools.partial(predict, network, symmetries=symmetries)
         return run_tiled(
             answer, capture, device, functools.partial(settings.progress, "demosaicing")

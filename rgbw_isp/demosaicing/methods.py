@@ -22,6 +22,12 @@ def _fast(capture: Capture, settings: Settings) -> np.ndarray:
     return demosaic_with_network(capture, settings, fitted=False)
 
 
+def _dip_paper(capture: Capture, settings: Settings) -> np.ndarray:
+    from rgbw_isp.demosaicing.paper import demosaic_as_in_paper
+
+    return demosaic_as_in_paper(capture, settings)
+
+
 def _color_cast(capture: Capture) -> np.ndarray:
     """The frame's mean colour, with green at 1, kept within what a white balance could be."""
     side = min(12, *capture.raw.shape)
@@ -52,6 +58,7 @@ METHODS: dict[str, Callable[[Capture, Settings], np.ndarray]] = {
     "dip": _dip,
     "fast": _fast,
     "classic": _classic,
+    "dip-paper": _dip_paper,
 }
 
 
@@ -59,3 +66,17 @@ def check_method(name: str) -> str:
     if name not in METHODS:
         raise InputError(f"unknown method {name!r}: give one of {', '.join(METHODS)}")
     return name
+
+
+def reconstruct(method: str, capture: Capture, settings: Settings) -> np.ndarray:
+    """Run a method, then put back `settings.grain` of what it removed, as colourless grain."""
+    rgb = METHODS[method](capture, settings)
+    if settings.grain:
+        responses, indices = capture.responses, capture.indices
+        removed = capture.raw - sum(responses[:, c][indices] * rgb[c] for c in range(3))
+        if capture.missing is not None:
+            removed[capture.missing] = 0
+        rgb += _color_cast(capture)[:, None, None] * (
+            settings.grain * removed / np.abs(responses).sum(1)[indices].clip(min=1e-6)
+        )
+    return rgb

@@ -15,6 +15,7 @@ from rgbw_isp.io.simple import decode_png
 from rgbw_isp.io.source import MAX_PIXELS, check_size, reading
 from rgbw_isp.io.tiff import decode_page, open_strictly
 
+PHOTO_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".ppm", ".webp")
 _ORIENTATION_TAG = 274
 
 

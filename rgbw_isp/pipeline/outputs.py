@@ -52,6 +52,7 @@ class Outputs:
         self._targets: dict[str | None, Path] = {None: path}
         self._dump, self._labels = dump, [stage.label for stage in stages]
         self._writers: dict[Path, Callable[[Frame, str], None]] = {}
+        self._by_stages = [file for stage in stages for file in stage.output_files()]
         self._check_depth(path, stages)
         for branch in (stage for stage in stages if isinstance(stage, Branch)):
             target = self._targets[branch.name] = path.with_suffix(
@@ -87,6 +88,7 @@ class Outputs:
         files = list(
             dict.fromkeys(files + [self._dump_file(label) for label in self._labels if self._dump])
         )
+        files += self._by_stages
         for file in files:
             check_output(file, force=force, inputs=inputs)
         return files

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -12,10 +12,12 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.methods import METHODS, check_method
+from rgbw_isp.demosaicing.methods import check_method, reconstruct
+from rgbw_isp.demosaicing.paper_recipe import PaperRecipe
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Fact, Frame, Kind, first_known
 from rgbw_isp.io.raw import (
@@ -36,6 +38,8 @@ from rgbw_isp.sensor import shading
 from rgbw_isp.sensor.calibrate import with_noise, with_white_response, without_vignetting_gain
 from rgbw_isp.sensor.levels import apply_levels, linearize
 from rgbw_isp.tags import Encoding, Packing
+
+_PAPER_KEYS = ("steps", "width", "tile", "schedule")
 
 
 def _noise_text(value: Any) -> str | None:
@@ -243,9 +247,38 @@ class Demosaic(Stage):
 
     method: Annotated[str, AnyCase, AfterValidator(check_method)] = "dip"
     effort: float = Field(default=1.0, ge=0, le=1000)
+    grain: float = Field(default=0.0, ge=0, le=1)
     seed: int = 0
     device: Annotated[str, AnyCase] = "auto"
     weights: FilePath | None = None
+    save_fit: FilePath | None = None
+    # Of dip-paper.
+    steps: int | None = None
+    width: int | None = None
+    tile: int | None = None
+    schedule: tuple[tuple[float, ...], ...] | None = None
+
+    @model_validator(mode="after")
+    def _settings_suit_the_method(self) -> Self:
+        used_by = dict.fromkeys(_PAPER_KEYS, ("dip-paper",)) | {
+            "weights": ("dip", "fast"),
+            "save_fit": ("dip",),
+        }
+        for key, methods in used_by.items():
+            if getattr(self, key) is not None and self.method not in methods:
+                raise InputError(
+                    f"{key} is a setting of {' and '.join(methods)}, not of {self.method}"
+                )
+        self._recipe()
+        return self
+
+    def _recipe(self) -> PaperRecipe:
+        return PaperRecipe(
+            **{key: value for key, value in self if key in _PAPER_KEYS and value is not None}
+        )
+
+    def output_files(self) -> list[Path]:
+        return [self.save_fit] if self.save_fit else []
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         if not frame.is_mosaic:
@@ -254,9 +287,12 @@ class Demosaic(Stage):
         capture = Capture(
             without_vignetting_gain(frame).pixels, *frame.layout, _noise_table(frame), frame.missing
         )
-        rgb = METHODS[self.method](
-            capture, Settings(self.effort, self.seed, self.device, self.weights, progress)
-        )
+        shared = {
+            key: getattr(self, key)
+            for key in ("effort", "grain", "seed", "device", "weights", "save_fit")
+        }
+        settings = Settings(**shared, paper=self._recipe(), progress=progress)
+        rgb = reconstruct(self.method, capture, settings)
         if frame.vignetting is not None:
             rgb *= frame.vignetting
         mosaic_only = dict.fromkeys(("indices", "responses", "missing", "vignetting"))

@@ -106,7 +106,14 @@ class Stage(pydantic.BaseModel):
         return self.accepts
 
     def input_files(self) -> list[Path]:
-        return [value for _, value in self if isinstance(value, Path)]
+        return [
+            value
+            for _, value in self
+            if isinstance(value, Path) and value not in self.output_files()
+        ]
+
+    def output_files(self) -> list[Path]:
+        return []
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         raise NotImplementedError

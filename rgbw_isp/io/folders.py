@@ -1,15 +1,14 @@
-"""Pairing many inputs with output names."""
+"""Finding the inputs in folders, and naming their outputs."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rgbw_isp.errors import InputError
-from rgbw_isp.io.raw import RAW_SUFFIXES
 
 
-def list_raws(sources: Sequence[Path]) -> list[Path]:
-    """The given files, and the raws directly inside the given folders, each once."""
+def list_files(sources: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
+    """The given files, and those with one of the suffixes in the given folders, each once."""
     found: dict[Path, Path] = {}
     for source in sources:
         files = [source]
@@ -17,10 +16,10 @@ def list_raws(sources: Sequence[Path]) -> list[Path]:
             files = sorted(
                 f
                 for f in source.iterdir()
-                if f.suffix.lower() in RAW_SUFFIXES and f.is_file() and not f.name.startswith(".")
+                if f.suffix.lower() in suffixes and f.is_file() and not f.name.startswith(".")
             )
             if not files:
-                raise InputError(f"the folder {source} holds no raw file")
+                raise InputError(f"the folder {source} holds no file of a type that can be read")
         found |= {file.resolve(): file for file in files}
     return list(found.values())
 

@@ -1,0 +1,66 @@
+"""CIE 2000 colour differences: pixel by pixel, and as the eye blurs them (S-CIELAB)."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgbw_isp.color.science import colour
+from rgbw_isp.color.spaces import decode_srgb, to_xyz
+from rgbw_isp.metrics.pair import as_pair
+from rgbw_isp.native.develop import curve_step, develop, matrix_step
+
+# ISETCam's constants: XYZ to opponent planes, and each plane's (half-width in degrees, weight).
+_TO_OPPONENT = np.array(
+    [
+        [0.2787336, 0.7218031, -0.1065520],
+        [-0.4487736, 0.2898056, 0.0771569],
+        [0.0859513, -0.5899859, 0.5011089],
+    ]
+)
+_BLURS = (
+    ((0.05, 1.00327), (0.225, 0.114416), (7.0, -0.117686)),
+    ((0.0685, 0.616725), (0.826, 0.383275)),
+    ((0.0920, 0.567885), (0.6451, 0.432115)),
+)
+# colour-science makes dozens of temporaries, which should stay in cache.
+_PIXELS_AT_A_TIME = 16384
+
+
+def _xyz(image: np.ndarray) -> np.ndarray:
+    return develop(image, [curve_step(decode_srgb), matrix_step(to_xyz())])
+
+
+def _mean_difference(first: np.ndarray, second: np.ndarray) -> float:
+    pair = first.reshape(-1, 3), second.reshape(-1, 3)
+    total = 0.0
+    for start in range(0, len(pair[0]), _PIXELS_AT_A_TIME):
+        labs = (colour().XYZ_to_Lab(xyz[start : start + _PIXELS_AT_A_TIME]) for xyz in pair)
+        total += colour().delta_E(*labs, method="CIE 2000").sum()
+    return float(total / len(pair[0]))
+
+
+def delta_e(reference: ArrayLike, image: ArrayLike) -> float:
+    """The mean CIE 2000 difference."""
+    return _mean_difference(*map(_xyz, as_pair(reference, image)))
+
+
+def _as_seen(xyz: np.ndarray, samples_per_degree: float) -> np.ndarray:
+    from scipy.signal import oaconvolve
+
+    reach = max(math.ceil(samples_per_degree / 2) - 1, 0)
+    offsets, opponent = np.arange(-reach, reach + 1), xyz @ _TO_OPPONENT.T.astype(np.float32)
+    for plane, gaussians in zip(np.moveaxis(opponent, 2, 0), _BLURS, strict=True):
+        kernel = np.zeros((len(offsets),) * 2, np.float32)
+        for half_width, weight in gaussians:
+            taps = 0.5 ** ((offsets / (half_width * samples_per_degree)) ** 2)
+            kernel += weight * np.outer(taps, taps) / taps.sum() ** 2
+        plane[...] = oaconvolve(np.pad(plane, reach, "symmetric"), kernel / kernel.sum(), "valid")
+    return opponent @ np.linalg.inv(_TO_OPPONENT).T.astype(np.float32)
+
+
+def scielab(reference: ArrayLike, image: ArrayLike, samples_per_degree: float = 41) -> float:
+    """The mean CIE 2000 difference after the eye's blur, at the given pixels a degree."""
+    return _mean_difference(
+        *(_as_seen(_xyz(rgb), samples_per_degree) for rgb in as_pair(reference, image))
+    )

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from samples import photo
+
+from rgbw_isp import InputError, compare
+from rgbw_isp.metrics import cpsnr, delta_e, fsimc, scielab
+
+
+def distorted(name, height, width):
+    image = (
+        photo(height, width)
+        if height < 300
+        else photo(300, 300).repeat(2, 0).repeat(2, 1)[:height, :width]
+    )
+    noise = np.random.default_rng(0).normal(0, 0.05, image.shape)
+    changed = {
+        "noise": image + noise,
+        "blur": (image + np.roll(image, 2, 1)) / 2,
+        "colour": image[..., ::-1],
+    }[name]
+    return image, changed.clip(0, 1)
+
+
+# The values are piq 0.8.0's, for piq.fsim(chromatic=True).
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        (("noise", 128, 160), 0.91264),
+        (("blur", 101, 75), 0.85713),
+        (("colour", 64, 64), 0.96060),
+        (("noise", 512, 600), 0.97379),
+    ],
+)
+def test_fsimc_matches_piq(case, expected):
+    assert fsimc(*distorted(*case)) == pytest.approx(expected, abs=2e-4)
+
+
+def test_identical_images():
+    assert compare(photo(), photo()) == pytest.approx(
+        {"cpsnr": np.inf, "ssim": 1, "fsimc": 1, "delta_e": 0, "scielab": 0}, abs=1e-6
+    )
+
+
+def test_cpsnr_pools_the_channels_and_scales_integers():
+    assert cpsnr(np.zeros((4, 4, 3)), np.full((4, 4, 3), [0.1, 0, 0])) == pytest.approx(
+        20 + 10 * np.log10(3)
+    )
+    assert cpsnr(np.full((4, 4, 3), 51, "u1"), np.full((4, 4, 3), 0.3)) == pytest.approx(
+        20, abs=1e-4
+    )
+
+
+def test_colour_differences_agree_on_uniform_patches():
+    white, black = np.ones((9, 9, 3)), np.zeros((9, 9, 3))
+    assert delta_e(white, black) == pytest.approx(100, abs=0.01)
+    pair = white * [0.7, 0.3, 0.2], white * [0.6, 0.35, 0.3]
+    assert scielab(*pair) == pytest.approx(delta_e(*pair), rel=1e-3)
+
+
+def test_scielab_forgives_fine_colour_noise_and_not_a_cast():
+    grey, tint = np.full((64, 64, 3), 0.5), np.array([0.04, -0.02, 0.04])
+    checks = (np.indices((64, 64)).sum(0) % 2 * 2 - 1)[..., None]
+    assert delta_e(grey, grey + checks * tint) > 5 and scielab(grey, grey + tint) > 5
+    assert scielab(grey, grey + checks * tint) < 0.7
+
+
+@pytest.mark.parametrize("image", [photo(64, 64), photo().astype(int), photo() * np.nan])
+def test_unusable_pairs(image):
+    with pytest.raises(InputError):
+        compare(photo(), image)
