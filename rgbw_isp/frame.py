@@ -108,6 +108,12 @@ class Frame:
             )
         return self.indices, self.responses
 
+    @property
+    def noise_table(self) -> np.ndarray:
+        """`Noise.table` for this CFA; zero if the noise is not known."""
+        indices, responses = self.layout
+        return (self.noise or Noise()).table(len(responses), int(indices.max()) + 1)
+
     @functools.cached_property
     def cfa(self) -> "CFA | None":
         """The CFA as tensors; None if the frame has none, or none that is known."""

@@ -247,3 +247,18 @@ def test_a_saved_fit_serves_again(run):
     fitted, again, fast = (read_photo(f"{name}.tif") for name in ("fitted", "again", "fast"))
     assert cpsnr(fitted, again) > cpsnr(fitted, fast) + 6
     assert "--force" in run("process raw.tiff -o new.tif --save-fit fit.safetensors")[2]
+
+
+def test_a_physical_capture_upsampled_to_another_cfa(run):
+    assert run("simulate photo.png -o small.tiff --sensor pitch=5.6 --sensor f_number=2")[0] == 0
+    assert run("upsample small.tiff -o fine.tiff --to-cfa kodak --add-noise same")[0] == 0
+    assert run("process fine.tiff -o out.tif --method fast")[0] == 0
+    assert read_photo("out.tif").shape == (64, 80, 3)
+    assert read_raw("fine.tiff").noise == read_raw("small.tiff").noise
+
+
+def test_train(run):
+    assert run("train --model cnn --steps 2 -o w.safetensors")[0] == 0
+    assert (
+        "not hold weights for dip" in run("process raw.tiff -o out.tif --weights w.safetensors")[2]
+    )

@@ -10,7 +10,7 @@ import rawpy
 import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image, ImageCms
-from samples import SRGB_TO_CAMERA, camera_dng, photo, srgb
+from samples import SRGB_TO_CAMERA, camera_dng, photo, sense, srgb
 
 from rgbw_isp import Frame, InputError, Kind, Pipeline, cpsnr, read_photo, simulate
 from rgbw_isp.color.chart import delta_e, reference_colors
@@ -190,3 +190,14 @@ def test_resize_keeps_shape_and_light():
     small = through(photo(), Resize(size="40x1000"))
     assert small.shape == (32, 40, 3)
     assert_allclose(small.mean((0, 1)), photo().mean((0, 1)), atol=1e-3)
+
+
+def test_bright_colours_that_did_not_clip_are_left_alone(tmp_path):
+    for color in ([0.9, 0.95, 0.1], [8, 2, 1]):
+        np.save(tmp_path / "a.npy", sense(np.full((16, 16, 3), color), "rggb"))
+        pipeline = CLASSIC.configure(read={"cfa": "rggb"}, white_balance={"gains": (2, 1, 1.5)})
+        assert_allclose(
+            pipeline.run(tmp_path / "a.npy", until="highlights").data[8, 8],
+            np.multiply(color, (2, 1, 1.5)),
+            atol=0.01,
+        )

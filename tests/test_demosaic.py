@@ -8,7 +8,7 @@ from samples import photo, sense
 
 from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
 from rgbw_isp.demosaicing.capture import Capture
-from rgbw_isp.demosaicing.inference import predict, run_tiled
+from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
 from rgbw_isp.demosaicing.weights import SHIPPED_WEIGHTS, load_network
 from rgbw_isp.patterns import NAMED_TILES
 
@@ -67,10 +67,13 @@ def test_result_scales_with_exposure(method):
 def test_tiles_equal_the_whole_frame():
     frame = simulate(photo(259, 301))
     capture = Capture(frame.data, *frame.layout, frame.noise.table(4))
-    answer = functools.partial(predict, load_network(), symmetries=[0])
+    network = load_network()
+
+    def answer(box):
+        return predict(network, sites_in(capture, box, torch.device("cpu")), [0])
+
     whole, tiled = (
-        run_tiled(answer, capture, torch.device("cpu"), lambda *_: None, tile)
-        for tile in (400, 160)
+        run_tiled(answer, (259, 301), lambda *_: None, tile=tile) for tile in (400, 160)
     )
     assert_allclose(tiled, whole, atol=2e-5)
 

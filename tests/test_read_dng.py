@@ -188,3 +188,9 @@ def test_the_vendor_reader_agrees_with_ours(tmp_path):
     assert_allclose(theirs.data, ours.data)
     assert_array_equal(theirs.indices, ours.indices)
     assert_allclose(CLASSIC.run(theirs).array(), CLASSIC.run(ours).array(), atol=2e-3)
+
+
+def test_a_camera_that_clips_below_its_nominal_white_keeps_highlights_neutral(tmp_path):
+    scene = np.where(np.arange(64) < 32, 0.2, 5.0)[None, :, None] * np.ones((48, 1, 3))
+    path = camera_dng(tmp_path / "a.cr2", scene, WhiteLevel=20000)
+    assert_allclose(CLASSIC.run(path).array()[:, 48:], 1, atol=1e-3)

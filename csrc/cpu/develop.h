@@ -29,7 +29,7 @@ RGBW_INLINE Floats apply_curve(const PixelStep& step, Floats value) {
 // another, to the largest of the three, so that a fully clipped pixel is white and not pink.
 RGBW_INLINE Rgb<Floats> rebuild_highlights(const float* levels, Rgb<Floats> color) {
   const auto clipped = [](Floats value, float level) RGBW_LAMBDA {
-    return clamp_unit(value * (1 / (0.08f * level)) - 0.90f / 0.08f);
+    return clamp_unit(value * (1 / (0.03f * level)) - 0.96f / 0.03f);
   };
   const Floats r = clipped(color.r, levels[0]), g = clipped(color.g, levels[1]);
   const Floats b = clipped(color.b, levels[2]);

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rgbw_isp.cli import experiments, raws
+from rgbw_isp.cli import measuring, raws, simulating, training
 
 app = typer.Typer(
     add_completion=False,
@@ -17,11 +17,12 @@ for command in (
     raws.process,
     raws.remosaic,
     raws.info,
-    experiments.demo,
-    experiments.simulate,
-    experiments.compare,
-    experiments.evaluate,
-    experiments.train,
+    measuring.demo,
+    simulating.simulate,
+    simulating.upsample,
+    measuring.compare,
+    measuring.evaluate,
+    training.train,
 ):
     app.command()(command)
 

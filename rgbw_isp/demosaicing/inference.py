@@ -64,20 +64,23 @@ def spans(size: int, tile: int, halo: int) -> list[tuple[int, int, int, int]]:
 
 
 def run_tiled(
-    answer: Callable[[Sites], Tensor],
-    capture: Capture,
-    device: torch.device,
+    answer: Callable[[Box], Tensor],
+    size: tuple[int, ...],
     progress: Callable[[int, int], None],
+    *,
+    channels: int = 3,
+    scale: int = 1,
     tile: int = TILE,
 ) -> np.ndarray:
-    """(3, H, W) colours."""
-    rgb = np.empty((3, *capture.raw.shape), np.float32)
-    tiles = list(itertools.product(*(spans(size, tile, HALO) for size in capture.raw.shape)))
-    for number, ((top, bottom, y0, y1), (left, right, x0, x1)) in enumerate(tiles):
+    """Join the (1, channels, h, w) answers for boxes of a frame, `scale` times as large as it."""
+    image = np.empty((channels, *(scale * side for side in size)), np.float32)
+    tiles = list(itertools.product(*(spans(side, tile, HALO) for side in size)))
+    for number, (rows, columns) in enumerate(tiles):
         progress(number, len(tiles))
-        colors = answer(sites_in(capture, (y0, x0, y1 - y0, x1 - x0), device))[0]
-        rgb[:, top:bottom, left:right] = (
-            colors[:, top - y0 : bottom - y0, left - x0 : right - x0].cpu().numpy()
+        part = answer((rows[2], columns[2], rows[3] - rows[2], columns[3] - columns[2]))[0]
+        (top, bottom, y, _), (left, right, x, _) = scale * np.array([rows, columns])
+        image[:, top:bottom, left:right] = (
+            part[:, top - y : bottom - y, left - x : right - x].cpu().numpy()
         )
     progress(len(tiles), len(tiles))
-    return rgb
+    return image

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
 from rgbw_isp.demosaicing.fit import SMALLEST_SIDE, fit
-from rgbw_isp.demosaicing.inference import predict, run_tiled
+from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
 from rgbw_isp.demosaicing.weights import load_network, save_network
 from rgbw_isp.devices import choose_device, own_autograd
 
@@ -29,7 +29,8 @@ def demosaic_with_network(capture: Capture, settings: Settings, *, fitted: bool)
             ]
         if settings.save_fit:
             save_network(settings.save_fit, network)
-        answer = functools.partial(predict, network, symmetries=symmetries)
         return run_tiled(
-            answer, capture, device, functools.partial(settings.progress, "demosaicing")
+            lambda box: predict(network, sites_in(capture, box, device), symmetries),
+            capture.raw.shape,
+            functools.partial(settings.progress, "demosaicing"),
         )

@@ -41,7 +41,7 @@ class Muon:
         self.same_shape: dict[torch.Size, list[int]] = defaultdict(list)
         for number, parameter in enumerate(self.parameters):
             # Output layers have few rows, which should not be forced to move equally.
-            if parameter.ndim > 1 and len(parameter) > 24:
+            if parameter.ndim > 1 and len(parameter) >= (16 if parameter.ndim == 4 else 32):
                 self.same_shape[parameter.shape].append(number)
             else:
                 self.squares[number] = torch.zeros_like(parameter)

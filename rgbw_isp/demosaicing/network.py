@@ -6,6 +6,8 @@ step of gradient descent on the mosaic loss. Inputs are divided by the local con
 result scales with exposure.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -35,13 +37,15 @@ def _first(image: Tensor) -> Tensor:
     return image.permute(0, 3, 1, 2)
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     """A residual block on (N, H, W, C)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = (nn.Conv2d(width, width, 3) for _ in range(2))
         self.second.weight.data *= 0.3
+        for layer in (self.first, self.second):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
 
     def forward(self, state: Tensor) -> Tensor:
         state = _first(state)
@@ -64,6 +68,15 @@ class _Feedback(nn.Module):
         return torch.addmm(flat, error * response, self.absorb.weight.T, alpha=2).view_as(state)
 
 
+class Analysis(NamedTuple):
+    """The colours are `base + contrast * detail`. `state` is (N, H/2, W/2, width)."""
+
+    base: Tensor
+    contrast: Tensor
+    detail: Tensor
+    state: Tensor
+
+
 class Network(nn.Module):
     def __init__(
         self, width: int = 64, blocks: int = 6, coarse_width: int = 96, coarse_blocks: int = 2
@@ -76,16 +89,13 @@ class Network(nn.Module):
             "coarse_blocks": coarse_blocks,
         }
         self.head = nn.Linear(4 * _FEATURES, width)
-        self.blocks = nn.ModuleList(_Block(width) for _ in range(blocks))
+        self.blocks = nn.ModuleList(Block(width) for _ in range(blocks))
         self.feedback = nn.ModuleList(_Feedback(width) for _ in range(blocks - 1))
         self.down = nn.Linear(4 * width, coarse_width)
-        self.coarse = nn.Sequential(*(_Block(coarse_width) for _ in range(coarse_blocks)))
+        self.coarse = nn.Sequential(*(Block(coarse_width) for _ in range(coarse_blocks)))
         self.up = nn.Linear(coarse_width, 4 * width)
         self.tail = nn.Linear(width, 4 * 6)
         self.tail.weight.data *= 0.1
-        for block in self.modules():
-            if isinstance(block, nn.Conv2d):
-                block.weight.data = block.weight.data.contiguous(memory_format=torch.channels_last)
 
     def _through_coarse_level(self, state: Tensor) -> Tensor:
         batch, height, width, channels = state.shape
@@ -93,8 +103,8 @@ class Network(nn.Module):
         coarse = self.up(self.coarse(self.down(cells.transpose(2, 3).flatten(3))))
         return (cells + coarse.unflatten(3, (2, -1)).transpose(2, 3)).reshape(state.shape)
 
-    def forward(self, sites: Sites) -> Tensor:
-        """(N, 3, H, W) colours. H and W are multiples of ALIGNMENT."""
+    def analyse(self, sites: Sites) -> Analysis:
+        """H and W are multiples of ALIGNMENT."""
         with torch.no_grad():
             features, base, contrast = _features(sites)
             residual, response = features[:, :1], sites.response
@@ -112,6 +122,11 @@ class Network(nn.Module):
         )
         # Last, each colour takes a learnt share of what is left of its own site's sample.
         detail = detail + (trust + 0.5) * (residual - sites.sense(detail))
+        return Analysis(base, contrast, detail, state)
+
+    def forward(self, sites: Sites) -> Tensor:
+        """(N, 3, H, W) colours."""
+        base, contrast, detail, _ = self.analyse(sites)
         return base + contrast * detail
 
 

@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rgbw_isp.atomic import atomic_write
 from rgbw_isp.demosaicing.network import Network
@@ -15,6 +15,8 @@ from rgbw_isp.errors import InputError
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("network.safetensors")
 FORMAT_VERSION = 1
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **description: Any) -> None:
@@ -39,19 +41,23 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, description
 
 
-def save_network(path: Path, network: Network, **description: Any) -> None:
+def save_network(path: Path, network: nn.Module, **description: Any) -> None:
+    """The network's `config` holds the arguments that build it."""
     tensors = {name: tensor.half() for name, tensor in network.state_dict().items()}
     write_tensors(path, tensors, network=network.config, **description)
 
 
-def load_network(path: Path | None = None) -> Network:
-    path = path or SHIPPED_WEIGHTS
+def load_model(path: Path, kind: type[Model], purpose: str) -> Model:
     tensors, description = read_tensors(path)
     try:
         # The random start is thrown away, and must not use up the caller's random numbers.
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-            network = Network(**description["network"]).float()
+            network = kind(**description["network"]).float()
         network.load_state_dict(tensors)
     except (KeyError, TypeError, RuntimeError):
-        raise InputError(f"{path} does not hold the weights of a demosaicing network") from None
+        raise InputError(f"{path} does not hold weights for {purpose}") from None
     return network
+
+
+def load_network(path: Path | None = None) -> Network:
+    return load_model(path or SHIPPED_WEIGHTS, Network, "dip or fast")

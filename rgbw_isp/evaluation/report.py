@@ -11,7 +11,8 @@ from typing import Any
 import jinja2
 
 from rgbw_isp.atomic import atomic_write
-from rgbw_isp.evaluation.result import ERROR_GAIN, Result, summarise
+from rgbw_isp.evaluation.pictures import ERROR_GAIN
+from rgbw_isp.evaluation.result import Result, summarise
 from rgbw_isp.metrics.scores import format_score, json_safe
 
 FILES = ("results.csv", "results.json", "report.html")
@@ -37,7 +38,7 @@ def _json(results: Sequence[Result]) -> str:
     )
 
 
-def _html(results: Sequence[Result]) -> str:
+def _html(results: Sequence[Result], explanation: str, figures: dict[str, str]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rgbw_isp.evaluation", "."), autoescape=True
     )
@@ -46,11 +47,19 @@ def _html(results: Sequence[Result]) -> str:
         sections.setdefault((cfa, noise), []).append(list(group))
     template = environment.get_template("report.html")
     return template.render(
-        means=summarise(results), sections=sections, show=format_score, gain=ERROR_GAIN
+        means=summarise(results),
+        sections=sections,
+        show=format_score,
+        gain=ERROR_GAIN,
+        explanation=explanation,
+        figures=figures,
     )
 
 
-def write_files(folder: Path, results: Sequence[Result]) -> None:
-    for name, render in zip(FILES, (_csv, _json, _html), strict=True):
+def write_files(
+    folder: Path, results: Sequence[Result], explanation: str, figures: dict[str, str]
+) -> None:
+    texts = _csv(results), _json(results), _html(results, explanation, figures)
+    for name, text in zip(FILES, texts, strict=True):
         with atomic_write(folder / name) as file:
-            file.write(render(results).encode(errors="replace"))
+            file.write(text.encode(errors="replace"))

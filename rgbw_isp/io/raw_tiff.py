@@ -20,7 +20,7 @@ from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Frame
 from rgbw_isp.noise import Noise
 from rgbw_isp.patterns import WHITE, IndexMap, Pattern, RandomLayout, Tile
-from rgbw_isp.tags import Tags
+from rgbw_isp.tags import Calibration, Tags
 
 FORMAT_VERSION = 1
 _KEY = "rgbw_isp_raw"
@@ -46,6 +46,17 @@ def _read_pattern(cfa: dict[str, Any], width: int, height: int) -> Pattern:
     return IndexMap(np.frombuffer(packed, np.uint8).reshape(height, width))
 
 
+def _array(values: Any, *shape: int) -> Any:
+    return None if values is None else np.asarray_chkfinite(values, float).reshape(shape)
+
+
+def _read_calibration(stated: dict[str, Any]) -> Calibration:
+    matrices = (
+        _array(stated[name], 3, 3) for name in ("color_matrix", "to_this_camera", "forward_matrix")
+    )
+    return Calibration(int(stated["illuminant"]), *matrices)
+
+
 def read_description(description: str, width: int, height: int, plain: Tags) -> Tags:
     """The `plain` tags, with those of our own description if there is one."""
     if f'"{_KEY}"' not in description:
@@ -67,15 +78,18 @@ def read_description(description: str, width: int, height: int, plain: Tags) -> 
         clips=bool(stated["clips"]),
         noise=stated["noise"] and Noise(**stated["noise"]),
         encoding=stated["encoding"],
-        neutral=np.ones(3),
+        neutral=_array(stated["neutral"], 3),
+        white_xy=_array(stated["white_xy"], 2),
+        calibrations=tuple(map(_read_calibration, stated["calibrations"])),
+        baseline_exposure=float(stated["baseline_exposure"]),
     )
 
 
 def write_raw(path: str | os.PathLike[str], frame: Frame, *, force: bool = False) -> None:
-    """Save a simulated mosaic. The levels leave room for its noise, so no sample is clipped."""
+    """Save a made mosaic. The levels leave room for its noise, so no sample is clipped."""
     check_output(Path(path), force=force)
     if frame.tags.pattern is None or not frame.is_mosaic or frame.tags.format != "array":
-        raise InputError("write_raw saves the frames that simulate() makes")
+        raise InputError("write_raw saves simulated and upsampled mosaics only")
     below, above = max(0.0, -float(frame.pixels.min())), max(1.0, float(frame.pixels.max()))
     span = math.floor(65535 / (below + above)) - (below > 0)
     if span < 1024:
@@ -92,10 +106,16 @@ def write_raw(path: str | os.PathLike[str], frame: Frame, *, force: bool = False
         "clips": frame.tags.clips,
         "noise": frame.noise and dataclasses.asdict(frame.noise),
         "encoding": frame.encoding,
+        "neutral": frame.tags.neutral,
+        "white_xy": frame.tags.white_xy,
+        "calibrations": [
+            dataclasses.asdict(calibration) for calibration in frame.tags.calibrations
+        ],
+        "baseline_exposure": frame.tags.baseline_exposure,
     }
     samples = np.rint(frame.pixels * span + black).clip(0, 65535).astype(np.uint16)
     with atomic_write(Path(path)) as file:
-        text = json.dumps({_KEY: description})
+        text = json.dumps({_KEY: description}, default=np.ndarray.tolist)
         tifffile.imwrite(
             file,
             samples,
@@ -103,4 +123,5 @@ def write_raw(path: str | os.PathLike[str], frame: Frame, *, force: bool = False
             description=text,
             metadata=None,
             software="rgbw-isp",
+            extratags=[(274, "H", 1, frame.tags.orientation or 1, True)],
         )

@@ -9,6 +9,7 @@ from rgbw_isp.color.camera import D65, calibration_from_matrix
 from rgbw_isp.errors import InputError
 from rgbw_isp.io.source import RawFile, check_size
 from rgbw_isp.patterns import Tile
+from rgbw_isp.sensor.levels import peak_of
 from rgbw_isp.tags import Calibration, Tags
 
 # LibRaw takes some headerless files for cameras by their length alone, so it gets only these.
@@ -28,6 +29,18 @@ def _calibrations(raw: Any) -> tuple[Calibration, ...]:
     if np.linalg.matrix_rank(to_srgb) == 3 and (daylight > 0).all():
         return (calibration_from_matrix(to_srgb, 1 / daylight),)
     return ()
+
+
+def _saturation(samples: np.ndarray, pattern: Tile | None, nominal: int) -> int:
+    """Many cameras clip below their nominal white, which would turn their highlights pink.
+
+    That shows as samples of two colours or more piled up at one level.
+    """
+    top = peak_of(samples)
+    if pattern is None or not 0.75 * nominal < top < nominal:
+        return nominal
+    piled = pattern.indices(*samples.shape)[samples > 0.995 * top]
+    return int(top) if (np.bincount(piled) > 1e-4 * samples.size + 8).sum() > 1 else nominal
 
 
 def open_vendor(path: Path) -> RawFile:
@@ -61,7 +74,7 @@ def open_vendor(path: Path) -> RawFile:
             pattern=pattern,
             encoding="linear",
             black=black,
-            white=np.array([min([raw.white_level, *stated])]),
+            white=np.array([_saturation(samples, pattern, min([raw.white_level, *stated]))]),
             orientation=_ORIENTATION_OF_FLIP[sizes.flip & 7],
             calibrations=_calibrations(raw),
             neutral=1 / gains if (gains > 0).all() else None,

@@ -25,7 +25,7 @@ def compare(reference: ArrayLike, image: ArrayLike) -> dict[str, float]:
 
 def format_score(name: str, value: Any) -> str:
     return (
-        f"{value:.{4 if name in ('ssim', 'fsimc') else 2}f}"
+        f"{value:.{4 if name in ('ssim', 'fsimc', 'mse', 'mse_noisy') else 2}f}"
         if isinstance(value, float)
         else str(value)
     )

@@ -11,7 +11,8 @@ from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Depth, Fact, Frame, Kind, first_known
 from rgbw_isp.io.source import check_size
 from rgbw_isp.native.develop import clip_step, curve_step, highlights_step, matrix_step
-from rgbw_isp.pipeline.stage import AnyCase, Stage, Typed
+from rgbw_isp.parameters import AnyCase, Typed
+from rgbw_isp.pipeline.stage import Stage
 from rgbw_isp.progress import Progress
 
 _COLOR_KINDS = (Kind.SENSOR_RGB, Kind.LINEAR_RGB, Kind.ENCODED)
@@ -81,7 +82,7 @@ class Highlights(Stage):
         if self.mode == "clip":
             return frame.then(clip_step(frame.gains.min()))
         # Channels that clip at one level are white together already.
-        if self.mode == "none" or np.ptp(frame.gains) == 0:
+        if self.mode == "none" or not frame.tags.clips or np.ptp(frame.gains) == 0:
             return frame
         return frame.then(highlights_step(frame.gains))
 

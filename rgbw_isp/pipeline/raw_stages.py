@@ -31,8 +31,9 @@ from rgbw_isp.io.raw import (
 from rgbw_isp.io.source import reading
 from rgbw_isp.native import raw_image
 from rgbw_isp.noise import Noise
+from rgbw_isp.parameters import AnyCase, FilePath, Typed
 from rgbw_isp.patterns import parse_pattern
-from rgbw_isp.pipeline.stage import AnyCase, FilePath, Stage, Typed
+from rgbw_isp.pipeline.stage import Stage
 from rgbw_isp.progress import Progress
 from rgbw_isp.sensor import shading
 from rgbw_isp.sensor.calibrate import with_noise, with_white_response, without_vignetting_gain
@@ -157,7 +158,7 @@ class RepairDefects(Stage):
         if self.detect:
             frame = with_noise(frame)
             found = raw_image.find_defects(
-                frame.pixels, *frame.layout, _noise_table(frame), self.threshold
+                frame.pixels, *frame.layout, frame.noise_table, self.threshold
             )
             defects = found if defects is None else found | defects
         assert defects is not None
@@ -233,12 +234,6 @@ class Crop(Stage):
         return frame.replace(**cropped).retag(crop=None).noting(crop=box)
 
 
-def _noise_table(frame: Frame) -> np.ndarray:
-    assert frame.noise is not None
-    indices, responses = frame.layout
-    return frame.noise.table(len(responses), int(indices.max()) + 1)
-
-
 class Demosaic(Stage):
     """Reconstruct and denoise the colours. A raw that already has three planes passes through."""
 
@@ -285,7 +280,7 @@ class Demosaic(Stage):
             return frame.replace(kind=Kind.SENSOR_RGB)
         frame = with_noise(frame)
         capture = Capture(
-            without_vignetting_gain(frame).pixels, *frame.layout, _noise_table(frame), frame.missing
+            without_vignetting_gain(frame).pixels, *frame.layout, frame.noise_table, frame.missing
         )
         shared = {
             key: getattr(self, key)

@@ -98,6 +98,8 @@ def apply_levels(frame: Frame, black: ArrayLike | None = None, white: float | No
         part[...] = np.interp(part, np.linspace(0, 1, len(value_map.curve)), value_map.curve)
 
     frame = frame.replace(tags=tags).retag(black=pattern, white=np.asarray(white_fact.value))
+    if frame.pixels.dtype.kind == "f" and tags.clips and peak_of(values) > 1.5:
+        frame = frame.retag(clips=False)  # high dynamic range
     frame = frame.with_pixels(values.reshape(frame.pixels.shape), kind=Kind.RAW)
     return frame.replace(missing=_clipped_white_sites(frame)).noting(
         black=black_fact, white=white_fact

@@ -39,7 +39,7 @@ class Batch(NamedTuple):
     toe: Tensor  # (N, 1, 1, 1): where a linear scene's tone curve bends; 0 if already encoded
 
 
-def _layout(rng: np.random.Generator) -> Tensor:
+def draw_layout(rng: np.random.Generator) -> Tensor:
     shares = np.array(list(_PATTERN_SHARES.values()))
     name = rng.choice(list(_PATTERN_SHARES), p=shares / shares.sum())
     if name == "invented":
@@ -54,7 +54,7 @@ def _layout(rng: np.random.Generator) -> Tensor:
     )
 
 
-def _white_response(rng: np.random.Generator, linear: bool) -> np.ndarray:
+def draw_white_response(rng: np.random.Generator, linear: bool) -> np.ndarray:
     white = np.array(PAPER_WHITE_RESPONSE)
     if linear or rng.random() < 0.25:
         white = (white + rng.random()) * rng.uniform(0.75, 1.25, 3)
@@ -95,8 +95,8 @@ def _sample(rng: np.random.Generator, scenes: Tensor) -> Batch:
     else:
         truth = truth * rng.uniform(0.75, 1.1)
 
-    table = torch.from_numpy(response_table(_FILTERS, _white_response(rng, linear).tolist()))
-    cfa = CFA.unchecked(_layout(rng), table)
+    table = torch.from_numpy(response_table(_FILTERS, draw_white_response(rng, linear).tolist()))
+    cfa = CFA.unchecked(draw_layout(rng), table)
     noise = torch.from_numpy(_noise(rng, linear, exposure).table(_FILTERS))
     raw = mosaic(truth, cfa)
     draws = torch.from_numpy(rng.standard_normal(raw.shape, dtype=np.float32))

@@ -13,6 +13,7 @@ from rgbw_isp.progress import Progress, silent
 from rgbw_isp.training.samples import batch_loss, draw_batch
 from rgbw_isp.training.scenes import generate_scenes
 
+STEPS = 22000
 _BATCH = 8
 _PEAK_RATE = 0.008
 _WEIGHT_DECAY = 0.03

@@ -1,0 +1,61 @@
+"""The command that makes weights."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rgbw_isp.cli.options import Device, Force
+from rgbw_isp.cli.printing import progress_bar
+from rgbw_isp.errors import InputError
+
+
+def train(
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.safetensors")],
+    model: Annotated[
+        Literal["demosaicer", "cnn", "best"],
+        typer.Option(help="cnn and best are upsampling methods."),
+    ] = "demosaicer",
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="The default makes the shipped weights.")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="For cnn and best: photographs, in place of generated scenes."
+        ),
+    ] = None,
+    loss: Annotated[
+        str | None, typer.Option(help="For cnn and best: mse, balanced or delta-e.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Train a network. Run it again to resume the demosaicer's training."""
+    from rgbw_isp.atomic import check_output
+    from rgbw_isp.devices import choose_device
+    from rgbw_isp.training import train as demosaicer
+    from rgbw_isp.training.upsampling import train_upsampler
+
+    if model == "demosaicer" and (data or loss):
+        raise InputError("--data and --loss are for --model cnn and --model best")
+    check_output(output, force=force)
+    place = choose_device(device)
+    with progress_bar() as progress:
+        if model == "demosaicer":
+            demosaicer.train(
+                output, steps or demosaicer.STEPS, seed=seed, device=place, progress=progress
+            )
+        else:
+            train_upsampler(
+                output,
+                model,
+                steps,
+                loss=loss,
+                data=data,
+                seed=seed,
+                device=place,
+                progress=progress,
+            )
+    print(output)

@@ -1,0 +1,156 @@
+"""What is being evaluated: how a case is simulated, and how its result is scored and shown."""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rgbw_isp.cfa import CFA
+from rgbw_isp.color.spaces import decode_srgb, encode_srgb
+from rgbw_isp.demosaicing import methods as demosaicers
+from rgbw_isp.demosaicing.arrays import demosaic
+from rgbw_isp.demosaicing.weights import SHIPPED_WEIGHTS
+from rgbw_isp.errors import InputError
+from rgbw_isp.evaluation import pictures
+from rgbw_isp.frame import Frame
+from rgbw_isp.metrics import compare, scielab
+from rgbw_isp.noise import Noise
+from rgbw_isp.patterns import parse_pattern
+from rgbw_isp.sensor.physical import Sensor, matched_pair
+from rgbw_isp.sensor.simulate import simulate
+from rgbw_isp.upsampling import methods as upsamplers
+from rgbw_isp.upsampling.predict import upsample
+from rgbw_isp.upsampling.render import render
+
+# A name, or a function of an (H, W) float32 mosaic and its CFA.
+Method = str | Callable[[np.ndarray, CFA], Any]
+
+
+def _timed(call: Callable[[], Any]) -> tuple[np.ndarray, float]:
+    start = time.perf_counter()
+    return np.asarray(call()), time.perf_counter() - start
+
+
+class Demosaicing:
+    """A function gives (H, W, 3) colours."""
+
+    methods, cfas, noises = ("fast", "classic"), ("random",), ("paper",)
+    weights: tuple[Path, ...] = (SHIPPED_WEIGHTS,)
+    explanation = (
+        "Higher is better for CPSNR (dB), SSIM and FSIMc; lower for the colour differences."
+    )
+    check_method = staticmethod(demosaicers.check_method)
+
+    def __init__(self, told: bool, seed: int, device: str) -> None:
+        self.told, self.seed, self.device = told, seed, device
+
+    def check_case(self, cfa: str, noise: str) -> None:
+        Noise.parse(noise).table(parse_pattern(cfa).filters)
+
+    def run(
+        self, truth: np.ndarray, cfa: str, noise: str, method: Method, seed: int
+    ) -> dict[str, Any]:
+        raw = simulate(truth, cfa, noise, seed=seed)
+        if isinstance(method, str):
+            method = functools.partial(
+                demosaic,
+                method=method,
+                noise=noise if self.told else "auto",
+                seed=self.seed,
+                device=self.device,
+            )
+        rgb, seconds = _timed(functools.partial(method, raw.data, CFA(*raw.layout)))
+        return {
+            "scores": compare(truth, rgb),
+            "seconds": seconds,
+            "pictures": pictures.crops(truth, rgb),
+        }
+
+    def figures(self, truth: np.ndarray, methods: list[Method]) -> dict[str, str]:
+        """Pictures for the end of the report, by caption."""
+        return {}
+
+
+def rendered(raw: np.ndarray, like: Frame, sensor: Sensor) -> np.ndarray:
+    """The study's rendering of a Bayer mosaic, as (H, W, 3) sRGB."""
+    mosaic = torch.tensor(raw, dtype=torch.float32)[None, None]
+    linear = render(mosaic, CFA(*like.layout), torch.from_numpy(sensor.matrix))
+    return encode_srgb(linear[0].permute(1, 2, 0).clamp(0, 1).numpy())
+
+
+class Upsampling(Demosaicing):
+    """The upsampling study's analysis. A function gives a (2H, 2W) mosaic."""
+
+    methods, cfas, noises = tuple(upsamplers.METHODS), ("grbg",), ("sensor",)  # type: ignore[assignment]
+    weights = tuple(upsamplers.SHIPPED.values())
+    explanation = (
+        "MSE is in 0.001 square volts and S-CIELAB in dE2000, against the noise-free target and "
+        "the noisy one. Bias is each colour's mean error, in percent of full scale."
+    )
+    check_method = staticmethod(upsamplers.check_method)
+
+    def check_case(self, cfa: str, noise: str) -> None:
+        if cfa.lower() not in ("grbg", "rggb", "bggr", "gbrg") or noise != "sensor":
+            raise InputError(
+                "the upsampling study needs a Bayer CFA, and the noise is its sensor's"
+            )
+
+    @staticmethod
+    def _pair(truth: np.ndarray, cfa: str, seed: int) -> tuple[Frame, Frame, Frame]:
+        return matched_pair(decode_srgb(truth), Sensor(cfa=cfa), Sensor(cfa=cfa).finer(), seed=seed)
+
+    def run(
+        self, truth: np.ndarray, cfa: str, noise: str, method: Method, seed: int
+    ) -> dict[str, Any]:
+        raw, noisy, clean = self._pair(truth, cfa, seed)
+        if isinstance(method, str):
+            source = raw if self.told else raw.replace(noise=None)
+            predicted, seconds = _timed(lambda: upsample(source, method, device=self.device).data)
+        else:
+            predicted, seconds = _timed(functools.partial(method, raw.data, CFA(*raw.layout)))
+        if predicted.shape != clean.data.shape:
+            raise InputError(f"the result has shape {predicted.shape}, not {clean.data.shape}")
+        ours, wanted, seen = (
+            rendered(data, clean, Sensor()) for data in (predicted, clean.data, noisy.data)
+        )
+        error = predicted - clean.data
+        scores = {
+            "mse": 1e3 * np.mean(error**2),
+            "mse_noisy": 1e3 * np.mean((predicted - noisy.data) ** 2),
+            "scielab": scielab(wanted, ours),
+            "scielab_noisy": scielab(seen, ours),
+        } | {
+            f"bias_{letter}": 100 * error[clean.indices == k].mean()
+            for k, letter in enumerate("rgb")
+        }
+        shown = pictures.crops(wanted, ours, with_analysis=True)
+        return {
+            "scores": {name: float(value) for name, value in scores.items()},
+            "seconds": seconds,
+            "pictures": shown,
+        }
+
+    def figures(self, truth: np.ndarray, methods: list[Method]) -> dict[str, str]:
+        if "cnn" not in methods:
+            return {}
+        network = upsamplers.load_study_network()
+        raw = torch.from_numpy(self._pair(truth, "grbg", 0)[0].data)
+        side = min(32, *raw.shape) // 2 * 2
+        top, left = ((size - side) // 4 * 2 for size in raw.shape)
+        figures = {"cnn: the first layer's kernels": pictures.sheet(next(network.parameters())[0])}
+        for number, layer in enumerate((network[1], network[3]), 1):
+            caption = f"cnn: layer {number}'s activations at the centre of the last image"
+            layer.register_forward_hook(
+                lambda _, __, output, name=caption: figures.update(
+                    {name: pictures.sheet(output[0])}
+                )
+            )
+        network(raw[None, None, top : top + side, left : left + side])
+        return figures
+
+
+TASKS = {"demosaic": Demosaicing, "upsample": Upsampling}
