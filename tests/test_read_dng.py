@@ -194,3 +194,10 @@ def test_a_camera_that_clips_below_its_nominal_white_keeps_highlights_neutral(tm
     scene = np.where(np.arange(64) < 32, 0.2, 5.0)[None, :, None] * np.ones((48, 1, 3))
     path = camera_dng(tmp_path / "a.cr2", scene, WhiteLevel=20000)
     assert_allclose(CLASSIC.run(path).array()[:, 48:], 1, atol=1e-3)
+
+
+def test_four_planes_with_a_matrix_for_three(tmp_path):
+    scene = np.full((48, 48, 3), [0.3, 0.2, 0.1])
+    frame = CLASSIC.run(camera_dng(tmp_path / "a.dng", scene, "kodak", ColorMatrix1=TRUE_MATRIX), until="color_matrix")
+    assert frame.facts["white_response"].source == "estimate"
+    assert_allclose(frame.data, scene, atol=2e-3)

@@ -59,10 +59,12 @@ class _TagReader:
 
 def _color_tags(tags: _TagReader, order: np.ndarray) -> dict[str, Any]:
     """Matrices for the first three planes in `order`; a fourth plane becomes a mix of those."""
+    if tags.numbers("ColorMatrix1", []).size == 9 and len(order) == 4:
+        order = np.argsort(np.argsort(order[:3]))  # some writers describe only R, G and B
     planes, basis = len(order), order[:3]
-    balance = tags.numbers("AnalogBalance", [1] * planes)
+    balance = tags.numbers("AnalogBalance", [1] * planes)[:planes]
     neutral = tags.numbers("AsShotNeutral")
-    if neutral is not None and (len(neutral) != planes or neutral.min() <= 0):
+    if neutral is not None and (len(neutral) < planes or neutral.min() <= 0):
         neutral = None
     calibrations, fourth = [], None
     for number in (1, 2):
