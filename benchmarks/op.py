@@ -62,7 +62,7 @@ def measure(operation, size, layout, device, wait):
     eager, inductor = min(others[: len(plain)]), min(others[len(plain) :])
     # The bytes that must move: the image, its gradient, the mosaic and the indices.
     moved = raw.numel() * (34 if operation == "mosaic" else 29)
-    times = (f"{1e3 * seconds:.3f}" for seconds in (fused, eager, inductor))
+    times = (f"{1e3 * seconds:.3f}" for seconds in (fused, others[0], eager, inductor))
     return *times, eager / fused, inductor / fused, moved / fused / 1e9, 2 * rgb.nbytes / copy / 1e9
 
 
@@ -78,9 +78,10 @@ def main():
             f"{operation} and gradient",
             "Layout",
             "Ours, ms",
-            "Eager, ms",
+            "Plain eager, ms",
+            "Best eager, ms",
             "Compiled, ms",
-            "x eager",
+            "x best eager",
             "x compiled",
             "GB/s",
             "Copy, GB/s",

@@ -13,9 +13,10 @@ def main():
     parser.add_argument("cases", nargs="*", default=CASES, help='each is "CFA NOISE METHOD,METHOD"')
     parser.add_argument("--told", action="store_true", help="give the methods the true noise")
     parser.add_argument("--each", action="store_true", help="print every image's scores")
+    parser.add_argument("--sets", nargs="+", default=["kodak", "mcmaster"])
     options = parser.parse_args()
-    sets = [photographs(options.data, name) for name in ("kodak", "mcmaster")]
-    print_header("CFA", "Noise", "Method", "Kodak", "McMaster")
+    sets = [photographs(options.data, name) for name in options.sets]
+    print_header("CFA", "Noise", "Method", *options.sets)
     for cfa, noise, methods in map(str.split, options.cases):
         for method in methods.split(","):
             means = []

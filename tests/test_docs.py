@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 SAMPLES = [
     pytest.param(*sample, id=f"{page.stem}-{number}")
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    for number, sample in enumerate(re.findall(r"```(python|toml)\n(.*?)```", page.read_text("utf-8"), re.S))
+    for number, sample in enumerate(
+        re.findall(r"```(python|toml)\n(.*?)```", page.read_text("utf-8"), re.S)
+    )
 ]
 
 
@@ -29,4 +31,6 @@ def test_sample(tmp_path, monkeypatch, language, text):
         assert Pipeline.load("p.toml").run("raw.tiff").data.shape == (48, 64, 3)
     else:
         exec(text, {})
-        assert all(f"{name}.tif" not in text or Path(f"{name}.tif").exists() for name in ("out", "film"))
+        assert all(
+            f"{name}.tif" not in text or Path(f"{name}.tif").exists() for name in ("out", "film")
+        )

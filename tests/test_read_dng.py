@@ -198,6 +198,9 @@ def test_a_camera_that_clips_below_its_nominal_white_keeps_highlights_neutral(tm
 
 def test_four_planes_with_a_matrix_for_three(tmp_path):
     scene = np.full((48, 48, 3), [0.3, 0.2, 0.1])
-    frame = CLASSIC.run(camera_dng(tmp_path / "a.dng", scene, "kodak", ColorMatrix1=TRUE_MATRIX), until="color_matrix")
+    frame = CLASSIC.run(
+        camera_dng(tmp_path / "a.dng", scene, "kodak", ColorMatrix1=TRUE_MATRIX),
+        until="color_matrix",
+    )
     assert frame.facts["white_response"].source == "estimate"
     assert_allclose(frame.data, scene, atol=2e-3)

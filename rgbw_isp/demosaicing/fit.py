@@ -23,11 +23,11 @@ from rgbw_isp.ops import mosaic_loss
 from rgbw_isp.progress import Progress
 
 CROP = 64
-_RATE = 4e-3
+_RATE = 2e-3
 _RECORRUPTION = 0.6
-_MOSAIC_WEIGHT = 1.0
+_MOSAIC_WEIGHT = 0.15  # its target is noisy, and more of it does harm
 _MOSAIC_CROPS, _REHEARSAL_CROPS = 1, 3
-_SHRINK = 0.75, 1.0
+_SHRINK = 0.7, 0.95
 # Of a larger frame, the fit looks at this many patches, so its cost does not grow.
 _PATCH, _PATCHES = 160, 20
 SMALLEST_SIDE = 100

@@ -10,7 +10,7 @@ from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
 from rgbw_isp.demosaicing.weights import load_network, save_network
 from rgbw_isp.devices import choose_device, own_autograd
 
-_STEPS = 160
+_STEPS = 200
 _SYMMETRIES = [0, 7, 3, 4, 1, 6, 2, 5]
 # Averaging over symmetries stops once it has cost this many pixels' worth of passes.
 _AVERAGING_PIXELS = 3_200_000
