@@ -41,10 +41,8 @@ def measure(operation, size, layout, device, wait):
     torch.compiler.reset()
     batch, height, width = size
     rgb = torch.rand(batch, 3, height, width, device=device).contiguous(memory_format=layout)
-    raw, cfa = (
-        torch.rand(batch, 1, height, width, device=device),
-        CFA.random(height, width, device=device),
-    )
+    raw = torch.rand(batch, 1, height, width, device=device)
+    cfa = CFA.random(height, width, device=device)
     ours, plain = contenders(operation, rgb, raw, cfa)
     compiled = [(torch.compile(function, fullgraph=True), *rest) for function, *rest in plain]
     rgb.requires_grad_()
@@ -91,10 +89,8 @@ def main():
                 label = f"{size[0]} x {size[2]}x{size[1]}"
                 print_row(label, name, *measure(operation, size, layout, options.device, wait))
 
-    sites, rng = (
-        np.repeat(np.arange(4, dtype=np.uint8), np.array([1, 1, 1, 3]) * 2_000_000),
-        np.random.default_rng(0),
-    )
+    sites = np.repeat(np.arange(4, dtype=np.uint8), np.array([1, 1, 1, 3]) * 2_000_000)
+    rng = np.random.default_rng(0)
     make = functools.partial(CFA.random, 3000, 4000, device=options.device)
     ours, stratified, shuffle = race(
         [make, lambda: make(stratified=True), lambda: rng.shuffle(sites)], wait=wait

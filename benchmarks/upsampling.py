@@ -94,10 +94,8 @@ def speed(data, folder):
 
 
 def main():
-    parser, parts = (
-        data_parser(__doc__),
-        {part.__name__: part for part in (table, failures, losses, speed)},
-    )
+    parser = data_parser(__doc__)
+    parts = {part.__name__: part for part in (table, failures, losses, speed)}
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     options = parser.parse_args()
     print_machine()

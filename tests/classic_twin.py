@@ -65,10 +65,8 @@ def classic(raw, indices, responses, noise):
     gain = responses.sum(1, keepdims=True).astype(float)
     table = np.hstack([responses / gain, 1 / gain, noise / gain ** [2, 1]])
     *response, scale, read, shot = torch.from_numpy(table[indices]).unbind(-1)
-    samples, site_chroma = (
-        torch.from_numpy(raw) * scale,
-        torch.einsum("kc,chw->khw", BASIS, torch.stack(response)),
-    )
+    samples = torch.from_numpy(raw) * scale
+    site_chroma = torch.einsum("kc,chw->khw", BASIS, torch.stack(response))
     variance = read + shot * ((neighbours(samples, 0) + neighbours(samples, 1)) / 2).clamp(min=0)
     chroma = chroma_of(samples, site_chroma, variance)
     luma = samples - (site_chroma * chroma).sum(0)

@@ -201,3 +201,12 @@ def test_bright_colours_that_did_not_clip_are_left_alone(tmp_path):
             np.multiply(color, (2, 1, 1.5)),
             atol=0.01,
         )
+
+
+def test_dng_keeps_the_white_balance_in_a_given_matrix(tmp_path):
+    raw = simulate(np.full((32, 32, 3), [0.2, 0.4, 0.3]), noise="none", encoding="linear")
+    pipeline = CLASSIC.configure(
+        color_matrix={"matrix": [[2.2, -0.1, 0], [-0.2, 1.2, 0], [0, 0, 1.3]]}
+    )
+    pipeline.process(raw, tmp_path / "a.dng")
+    assert_allclose(CLASSIC.run(tmp_path / "a.dng").array(), pipeline.run(raw).array(), atol=2e-3)

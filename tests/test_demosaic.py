@@ -82,10 +82,8 @@ def test_tiles_equal_the_whole_frame():
 def test_missing_sites_are_ignored(method):
     raw, cfa = sense(photo(), "kodak"), CFA.tiled("kodak", 128, 160)
     missing = np.random.default_rng(0).random(raw.shape) < 0.02
-    whole, holed = (
-        demosaic(raw, cfa, method),
-        demosaic(np.where(missing, np.nan, raw), cfa, method, missing=missing),
-    )
+    whole = demosaic(raw, cfa, method)
+    holed = demosaic(np.where(missing, np.nan, raw), cfa, method, missing=missing)
     assert cpsnr(photo(), holed) > cpsnr(photo(), whole) - 0.7
 
 

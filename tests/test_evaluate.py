@@ -51,14 +51,14 @@ def test_every_combination_is_scored_and_names_stay_text(folder):
 
 
 def test_a_rerun_does_only_what_changed(folder):
-    first = evaluate(folder, [grey], output=folder / "out")
-    assert evaluate(folder, [grey], output=folder / "out") == first and len(calls) == 2
+    first = evaluate(folder, ["classic"], output=folder / "out")
     Image.fromarray((photo(20, 20) * 255).astype("u1")).save(folder / NAMES[1])
-    evaluate(folder, [grey], output=folder / "out")
-    assert calls[2:] == [(20, 20)]
+    second = evaluate(folder, ["classic"], output=folder / "out")
+    # Equal results include equal seconds, which only a kept one can have.
+    assert second[0] == first[0] and second[1].scores != first[1].scores
 
 
-def test_a_method_with_hidden_state_always_runs(folder):
+def test_a_function_always_runs(folder):
     def scaled(gain):
         return {"mine": lambda raw, cfa: grey(raw, cfa) * gain}
 

@@ -32,10 +32,8 @@ def test_classic_matches_its_twin(instruction_set, cfa, noise, size):
 
 @pytest.mark.parametrize("cfa", ["rggb", "random", "quad", "xtrans"])
 def test_filling_restores_a_flat_colour(instruction_set, cfa):
-    raw, mask = (
-        sense(np.full((30, 31, 3), [0.6, 0.3, 0.1]), cfa, TABLE[3]),
-        np.zeros((30, 31), bool),
-    )
+    raw = sense(np.full((30, 31, 3), [0.6, 0.3, 0.1]), cfa, TABLE[3])
+    mask = np.zeros((30, 31), bool)
     mask[4:-4:5, 4:-4:3] = True
     assert_allclose(
         raw_image.fill_sites(
@@ -50,10 +48,8 @@ def test_filling_restores_a_flat_colour(instruction_set, cfa):
 @pytest.mark.parametrize("planar", [False, True])
 def test_develop_matches_numpy_for_any_strides(instruction_set, orientation, planar):
     rng = np.random.default_rng(orientation)
-    pixels, matrix = (
-        rng.uniform(-0.2, 1.3, (19, 259 + orientation, 3)).astype("f4"),
-        rng.random((3, 3)),
-    )
+    pixels = rng.uniform(-0.2, 1.3, (19, 259 + orientation, 3)).astype("f4")
+    matrix = rng.random((3, 3))
     pixels = orient(
         np.moveaxis(np.moveaxis(pixels, 2, 0).copy(), 0, 2) if planar else pixels, orientation
     )

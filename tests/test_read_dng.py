@@ -40,11 +40,9 @@ def test_an_option_beats_the_tags(tmp_path):
 
 def test_table_then_black_pattern_then_deltas(tmp_path):
     samples, table = counts(8, 1100, top=300), np.arange(256) ** 2
-    pattern, by_row, by_column = (
-        counts(4, 2, 99) / 4,
-        np.arange(8) / 2 - 1,
-        np.linspace(-5, 5, 1100).round(2),
-    )
+    pattern = counts(4, 2, 99) / 4
+    by_row = np.arange(8) / 2 - 1
+    by_column = np.linspace(-5, 5, 1100).round(2)
     path = write_dng(
         tmp_path / "a.dng",
         samples,

@@ -36,10 +36,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
 
 def test_the_optimiser_solves_a_small_regression():
-    network, inputs = (
-        torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Linear(32, 4)),
-        torch.randn(64, 8),
-    )
+    network = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Linear(32, 4))
+    inputs = torch.randn(64, 8)
     optimiser, target = recipe.Muon(network), inputs @ torch.randn(8, 4) / 3
     for step in range(200):
         loss = (network(inputs) - target).square().mean()

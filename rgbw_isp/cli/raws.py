@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Raws = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="RAW...", help="Raw files, or folders of them.", show_default=False),
+    typer.Argument(metavar="RAW", help="Raw files, or folders of them.", show_default=False),
 ]
 Target = Annotated[
     str | None,

@@ -58,10 +58,8 @@ def demosaic(
     images: np.ndarray = _to_numpy(raw)[None] if raw.ndim == 2 else _to_numpy(raw)[:, 0]
     if cfa.shape not in (images.shape, images.shape[1:], (1, *images.shape[1:])):
         raise InputError(f"the CFA is {tuple(cfa.shape)}, but raw is {tuple(raw.shape)}")
-    layouts, responses = (
-        np.broadcast_to(cfa.indices.cpu().numpy(), images.shape),
-        _to_numpy(cfa.responses),
-    )
+    layouts = np.broadcast_to(cfa.indices.cpu().numpy(), images.shape)
+    responses = _to_numpy(cfa.responses)
     masks = None
     if missing is not None:
         masks = np.broadcast_to(_to_numpy(missing, torch.bool), raw.shape).reshape(images.shape)
@@ -82,11 +80,9 @@ def demosaic(
     )
     rgb = np.empty((len(images), 3, *images.shape[1:]), np.float32)
     for number in range(len(images) if images.size else 0):
-        image, indices, mask = (
-            images[number],
-            layouts[number],
-            None if masks is None else masks[number],
-        )
+        image = images[number]
+        indices = layouts[number]
+        mask = None if masks is None else masks[number]
         blind = isinstance(noise, str) and noise == "auto"
         model = estimate_noise(image, indices, responses, mask) if blind else Noise.parse(noise)
         table = model.table(len(responses), int(indices.max()) + 1)

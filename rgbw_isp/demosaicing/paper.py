@@ -34,12 +34,10 @@ class PaperFit:
     """The optimisation of one tile."""
 
     def __init__(self, capture: Capture, settings: Settings, device: torch.device) -> None:
-        self.recipe, self.seed, self.device, self.step = (
-            settings.paper,
-            settings.seed % 2**32,
-            device,
-            0,
-        )
+        self.recipe = settings.paper
+        self.seed = settings.seed % 2**32
+        self.device = device
+        self.step = 0
         self.size = capture.raw.shape
         self.raw = torch.tensor(capture.raw, device=device)[None, None]
         self.cfa = CFA(capture.indices, capture.responses).to(device)
@@ -152,10 +150,8 @@ def demosaic_as_in_paper(capture: Capture, settings: Settings) -> np.ndarray:
     tiles = list(
         itertools.product(*(spans(side, recipe.tile, _TILE_OVERLAP) for side in capture.raw.shape))
     )
-    sums, totals = (
-        np.zeros((3, *capture.raw.shape), np.float32),
-        np.zeros(capture.raw.shape, np.float32),
-    )
+    sums = np.zeros((3, *capture.raw.shape), np.float32)
+    totals = np.zeros(capture.raw.shape, np.float32)
     reporter, checkpoints = _Reporter(settings, len(tiles)), []
     for (*_, top, bottom), (*_, left, right) in tiles:
         box = slice(top, bottom), slice(left, right)

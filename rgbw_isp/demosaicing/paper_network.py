@@ -29,10 +29,8 @@ class _Unit(nn.Module):
 
     def __init__(self, ins: int, outs: int, size: int, stride: int = 1) -> None:
         super().__init__()
-        self.convolution, self.norm = (
-            nn.Conv2d(ins, outs, size, stride, bias=False),
-            _batch_norm(outs),
-        )
+        self.convolution = nn.Conv2d(ins, outs, size, stride, bias=False)
+        self.norm = _batch_norm(outs)
 
     def finish(self, convolved: Tensor) -> Tensor:
         return functional.leaky_relu(self.norm(convolved), _SLOPE, inplace=True)

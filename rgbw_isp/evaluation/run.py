@@ -1,14 +1,14 @@
 """Simulate, reconstruct and score, keeping each result so that a run can be resumed."""
 
-import contextlib
+import functools
 import hashlib
-import inspect
+import importlib.metadata
 import itertools
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,15 +22,36 @@ from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
 from rgbw_isp.progress import Progress, silent
 
 
-def _fingerprint(method: Method, weights: Sequence[Path]) -> str:
-    """Changes when the method does, so that an old result is not reused for new code."""
-    if isinstance(method, str):
-        return method + hashlib.sha256(b"".join(map(Path.read_bytes, weights))).hexdigest()
-    with contextlib.suppress(TypeError, OSError):
-        if inspect.isfunction(method) and not method.__closure__:
-            return Path(inspect.getfile(method)).read_text("utf-8") + inspect.getsource(method)
-    # A model or a closure holds state that cannot be seen from here, so it always runs again.
-    return os.urandom(16).hex()
+def _label(method: Method) -> str:
+    return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
+
+
+def _release(weights: Sequence[Path]) -> str:
+    """Changes when the built-in methods do, so that an old result is not reused."""
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, weights))).hexdigest()
+    return importlib.metadata.version("rgbw-isp") + digest
+
+
+def _remembered(
+    path: Path | None, renew: bool, run: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    if path and path.exists() and not renew:
+        return json.loads(path.read_bytes())
+    found = run()
+    if path:
+        with atomic_write(path) as file:
+            file.write(json.dumps(found).encode())
+    return found
+
+
+def _prepare_store(output: Path, force: bool) -> Path:
+    store = output / "finished"
+    make_folder(output)
+    for name in report.FILES:
+        # The reports in a folder that `evaluate` made are its own to renew.
+        check_output(output / name, force=force or store.is_dir())
+    make_folder(store)
+    return store
 
 
 def _centre(image: np.ndarray, side: int | None) -> np.ndarray:
@@ -63,33 +84,15 @@ def evaluate(
         raise InputError(f"unknown task {task!r}: give one of {', '.join(TASKS)}")
     job = TASKS[task](told, seed, device)
     methods, cfas, noises = methods or job.methods, cfas or job.cfas, noises or job.noises
-    labelled = (
-        methods
-        if isinstance(methods, Mapping)
-        else {
-            m if isinstance(m, str) else getattr(m, "__name__", type(m).__name__): m
-            for m in methods
-        }
-    )
+    labelled = methods if isinstance(methods, Mapping) else {_label(m): m for m in methods}
     if len(labelled) < len(methods):
         raise InputError("two methods have the same name: label them with a mapping")
-    fingerprints = {
-        name: _fingerprint(job.check_method(m) if isinstance(m, str) else m, job.weights)
-        for name, m in labelled.items()
-    }
+    for name in (method for method in labelled.values() if isinstance(method, str)):
+        job.check_method(name)
     for cfa, noise in itertools.product(cfas, noises):
         job.check_case(cfa, noise)
-    photos, store = (
-        list_files([Path(folder)], PHOTO_SUFFIXES),
-        None if output is None else Path(output, "finished"),
-    )
-    if store:
-        # The reports in a folder that this function made are its own to renew.
-        ours = store.is_dir()
-        make_folder(store.parent)
-        for name in report.FILES:
-            check_output(store.parent / name, force=force or ours)
-        make_folder(store)
+    photos, release = list_files([Path(folder)], PHOTO_SUFFIXES), _release(job.weights)
+    store = None if output is None else _prepare_store(Path(output), force)
 
     cases = list(itertools.product(dict.fromkeys(cfas), dict.fromkeys(noises), labelled))
     results: list[Result] = []
@@ -100,20 +103,19 @@ def evaluate(
         own_seed = seed + int(digest[:8], 16)
         for cfa, noise, label in cases:
             progress("evaluating", len(results), len(photos) * len(cases))
-            key = json.dumps(
-                [task, digest, truth.shape, cfa, noise, fingerprints[label], told, seed]
-            )
-            kept = store and store / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
-            if kept and kept.exists() and not force:
-                found = json.loads(kept.read_bytes())
-            else:
-                try:
-                    found = job.run(truth, cfa, noise, labelled[label], own_seed)
-                except InputError as error:
-                    raise InputError(f"{label} on {photo}: {error}") from None
-                if kept:
-                    with atomic_write(kept) as file:
-                        file.write(json.dumps(found).encode())
+            method, kept = labelled[label], None
+            # A function may depend on anything, such as a model in training, so it always runs.
+            if store and isinstance(method, str):
+                key = json.dumps(
+                    [task, release, digest, truth.shape, cfa, noise, method, told, seed]
+                )
+                kept = store / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+            try:
+                found = _remembered(
+                    kept, force, functools.partial(job.run, truth, cfa, noise, method, own_seed)
+                )
+            except InputError as error:
+                raise InputError(f"{label} on {photo}: {error}") from None
             results.append(Result(photo.name, cfa, noise, label, **found))
     if store:
         figures = job.figures(truth, list(labelled.values()))

@@ -8,6 +8,7 @@ import tifffile
 
 from rgbw_isp.atomic import atomic_write
 from rgbw_isp.color.camera import calibration_from_matrix
+from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Frame
 from rgbw_isp.native.develop import matrix_step
 from rgbw_isp.patterns import Tile
@@ -29,12 +30,16 @@ def _tag(name: str, kind: str, values: Any) -> tuple[int, str, int, Any, bool]:
 
 
 def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
-    neutral = 1 / frame.gains
+    # A fitted matrix may finish the white balance, so white is whatever comes out white.
+    to_srgb = frame.matrix * frame.gains
+    neutral = np.linalg.solve(to_srgb, np.ones(3))
+    if neutral.min() <= 0:
+        raise InputError("a DNG cannot hold this colour matrix: no sensor colour comes out white")
     tags = [
         _tag("AsShotNeutral", "2I", neutral / neutral.max()),
-        _tag("BaselineExposure", "2i", frame.tags.baseline_exposure),
+        _tag("BaselineExposure", "2i", frame.tags.baseline_exposure - np.log2(neutral.max())),
     ]
-    calibrations = frame.tags.calibrations or [calibration_from_matrix(frame.matrix, neutral)]
+    calibrations = frame.tags.calibrations or [calibration_from_matrix(to_srgb * neutral, neutral)]
     for number, calibration in enumerate(calibrations, 1):
         tags.append(_tag(f"CalibrationIlluminant{number}", "H", calibration.illuminant))
         tags.append(_tag(f"ColorMatrix{number}", "2i", calibration.color_matrix))

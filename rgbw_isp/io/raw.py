@@ -123,10 +123,8 @@ def _with_cfa(frame: Frame, options: SensorOptions) -> Frame:
         if isinstance(options.white_response, str)
         else first_known(options.white_response, frame.tags.white_response)
     )
-    indices, responses = (
-        pattern.value.indices(*frame.pixels.shape),
-        response_table(pattern.value.filters, white.value),
-    )
+    indices = pattern.value.indices(*frame.pixels.shape)
+    responses = response_table(pattern.value.filters, white.value)
     if np.linalg.matrix_rank(responses[pattern.value.used]) < 3:
         raise InputError(f"the filters of the CFA {pattern.value} cannot tell three colours apart")
     frame = frame.replace(indices=indices, responses=responses).noting(cfa=pattern)

@@ -61,10 +61,8 @@ def open_vendor(path: Path) -> RawFile:
             period = len(raw.raw_pattern)
             colors = raw.raw_colors_visible[:period, :period]
             # Colour 3 is the second green.
-            pattern, black = (
-                Tile.from_indices(np.where(colors == 3, 1, colors)),
-                black[colors][..., None],
-            )
+            pattern = Tile.from_indices(np.where(colors == 3, 1, colors))
+            black = black[colors][..., None]
         stated = [
             level for level in raw.camera_white_level_per_channel or () if level > black.max()
         ]

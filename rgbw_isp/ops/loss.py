@@ -157,10 +157,8 @@ def mosaic_loss(
             weights = weights.tolist()
         else:
             by_site = _broadcast_site_weights(weights.to(indices.device)[indices.long()], raw)
-            site_weights, weights = (
-                by_site if site_weights is None else by_site * site_weights,
-                None,
-            )
+            site_weights = by_site if site_weights is None else by_site * site_weights
+            weights = None
     by_filter = [1.0] * responses.shape[0] if weights is None else list(map(float, weights))
 
     args = rgb, raw, indices, responses, site_weights, by_filter, reduction == "mean"

@@ -115,10 +115,8 @@ class ColorMatrix(Stage):
             matrix, error = chart.fit_matrix(
                 frame.data, np.reshape(self.chart, (4, 2)), frame.gains
             )
-            chosen, frame = (
-                Fact(matrix, "estimate"),
-                frame.noting(chart_delta_e=Fact(error, "estimate")),
-            )
+            chosen = Fact(matrix, "estimate")
+            frame = frame.noting(chart_delta_e=Fact(error, "estimate"))
         elif self.matrix:
             chosen = Fact(np.reshape(self.matrix, (3, 3)), "option")
         elif frame.tags.calibrations:

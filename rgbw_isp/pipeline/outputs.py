@@ -1,7 +1,6 @@
 """Which files a run writes, and writing them so that a failure leaves none half made."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -22,21 +21,18 @@ def is_dng(path: Path) -> bool:
 def stages_for(path: Path, stages: Sequence[Stage]) -> Sequence[Stage]:
     """The stages that an output needs. A DNG keeps its colour as tags, and has no look."""
     if not is_dng(path):
-        if not stages or not any(stage.produces == Kind.ENCODED for stage in stages):
+        if not any(stage.produces == Kind.ENCODED for stage in stages):
             raise InputError(f"{path} needs an encode stage at the end of its pipeline")
         return stages
-    past_matrix = itertools.accumulate(
-        (s.produces == Kind.LINEAR_RGB for s in stages), max, initial=False
-    )
-    for stage, past in zip(stages, past_matrix, strict=False):
-        if isinstance(stage, Branch) or (past and stage.to_config() != _default_config(stage)):
+    end = next((n + 1 for n, stage in enumerate(stages) if stage.produces == Kind.LINEAR_RGB), 0)
+    if not end:
+        raise InputError("a DNG needs the color_matrix stage, which --color none leaves out")
+    for stage in stages[end:]:
+        if stage.to_config() != _default_config(stage):
             raise InputError(
                 f"a DNG holds sensor data, so its {stage.label} settings would be lost"
             )
-    ends = [n + 1 for n, stage in enumerate(stages) if stage.produces == Kind.LINEAR_RGB]
-    if not ends:
-        raise InputError("a DNG needs the color_matrix stage, which --color none leaves out")
-    return stages[: ends[0]]
+    return stages[:end]
 
 
 def _default_config(stage: Stage) -> dict[str, object] | None:
@@ -89,6 +85,8 @@ class Outputs:
             dict.fromkeys(files + [self._dump_file(label) for label in self._labels if self._dump])
         )
         files += self._by_stages
+        if len({file.resolve() for file in files}) < len(files):
+            raise InputError("two outputs would be written to the same file")
         for file in files:
             check_output(file, force=force, inputs=inputs)
         return files
@@ -113,10 +111,8 @@ class Outputs:
         self, files: contextlib.ExitStack, number: int, frame: Frame, settings: str, bayer: bool
     ) -> None:
         for name, target in self._targets.items():
-            path, result = (
-                self._file_for(target, number, frame.tags.frames),
-                frame if name is None else frame.branches[name],
-            )
+            path = self._file_for(target, number, frame.tags.frames)
+            result = frame if name is None else frame.branches[name]
             if is_dng(path):
                 write_dng(path, result, settings, bayer=bayer)
             elif path == target:

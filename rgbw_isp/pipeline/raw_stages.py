@@ -181,10 +181,8 @@ class LensShading(Stage):
         if self.flat:
             gains, source = self._flat_gains(frame, self.flat), Fact("flat frame", "option")
         elif frame.tags.gain_maps:
-            gains, source = (
-                shading.gains_from_maps(frame.tags.gain_maps, frame.pixels.shape),
-                Fact("gain map", "file"),
-            )
+            gains = shading.gains_from_maps(frame.tags.gain_maps, frame.pixels.shape)
+            source = Fact("gain map", "file")
         else:
             return frame
         return shading.apply_gains(frame, gains).retag(gain_maps=()).noting(lens_shading=source)

@@ -50,10 +50,8 @@ def _fit(
 ) -> np.ndarray:
     """Read variances, then the shot factor, from (B, K, K + 1) equations."""
     scale = 1 / (expected + 1e-14)
-    rows, values = (
-        (design * scale[:, None, None]).reshape(-1, design.shape[2]),
-        (observed * scale[:, None]).ravel(),
-    )
+    rows = (design * scale[:, None, None]).reshape(-1, design.shape[2])
+    values = (observed * scale[:, None]).ravel()
     filters = design.shape[1]
     # Shot noise comes from a real sensor, whose sites all share one read noise.
     tie = np.eye(filters + 1)[:, :filters]

@@ -105,10 +105,8 @@ class Sensor(Parameters):
         return self.changed({"exposure": _AUTO_EXPOSURE_PEAK * self.voltage_swing / peak})
 
     def _noisy_volts(self, volts: np.ndarray, seed: int) -> np.ndarray:
-        fixed, rng = (
-            np.random.default_rng((self.serial_number, 1)),
-            np.random.default_rng(seed % 2**64),
-        )
+        fixed = np.random.default_rng((self.serial_number, 1))
+        rng = np.random.default_rng(seed % 2**64)
         gain = 1 + self.prnu * fixed.standard_normal(volts.shape, np.float32)
         offset = self.dsnu * fixed.standard_normal(volts.shape, np.float32)
         dark, swing = self.dark_voltage * self.exposure_time, self.voltage_swing

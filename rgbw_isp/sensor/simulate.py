@@ -27,10 +27,8 @@ def add_noise(
 ) -> np.ndarray:
     if not any(noise.read + noise.shot):
         return raw
-    layer, generator = (
-        SensorNoise(CFA(indices, responses), noise),
-        torch.Generator().manual_seed(seed % 2**64),
-    )
+    layer = SensorNoise(CFA(indices, responses), noise)
+    generator = torch.Generator().manual_seed(seed % 2**64)
     return layer(torch.from_numpy(raw)[None, None], generator)[0, 0].numpy()
 
 
@@ -75,10 +73,8 @@ def simulate(
     """
     check_scene(rgb)
     pattern = parse_pattern(cfa, seed) if isinstance(cfa, str) else cfa
-    indices, responses = (
-        pattern.indices(*rgb.shape[:2]),
-        response_table(pattern.filters, white_response),
-    )
+    indices = pattern.indices(*rgb.shape[:2])
+    responses = response_table(pattern.filters, white_response)
     model = Noise.parse(noise)
     scene = torch.from_numpy(
         np.require(rgb, np.float32, "W")

@@ -141,11 +141,9 @@ def train_upsampler(
     steps, loss = steps or usual_steps, loss or usual_loss
     if loss not in LOSSES:
         raise InputError(f"unknown loss {loss!r}: give one of {', '.join(LOSSES)}")
-    rng, is_best, network = (
-        np.random.default_rng(seed),
-        model == "best",
-        _new_network(model, marked, seed).to(device),
-    )
+    rng = np.random.default_rng(seed)
+    is_best = model == "best"
+    network = _new_network(model, marked, seed).to(device)
     training, held_out = (
         _light_pairs(scenes, is_best, rng)
         for scenes in _split(data, min(max(steps // 2, 6), _MOST_SCENES), seed)
@@ -161,10 +159,8 @@ def train_upsampler(
         captures, truths = zip(
             *(_draw(pairs, side, is_best, rng) for _ in range(batch)), strict=True
         )
-        sites, truth = (
-            Sites(*(plane.to(device) for plane in Sites.join(list(captures)))),
-            torch.cat(truths).to(device),
-        )
+        sites = Sites(*(plane.to(device) for plane in Sites.join(list(captures))))
+        truth = torch.cat(truths).to(device)
         answer = network(sites if is_best else sites.raw)
         terms = [
             LOSSES[loss](
