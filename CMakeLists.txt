@@ -30,8 +30,6 @@ function(add_instruction_set name)
   add_library(${name} OBJECT csrc/cpu/kernels.cpp)
   target_compile_definitions(${name} PRIVATE RGBW_INSTRUCTION_SET=${name})
   target_compile_options(${name} PRIVATE ${ARGN} -Wall -Wextra -Wno-psabi -ffp-contract=fast -fno-math-errno)
-  # This optimisation keeps the random CFA's rounds from vectorising.
-  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-loop-unroll-and-jam>)
   target_link_libraries(${name} PUBLIC $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
   target_link_libraries(_core PRIVATE ${name})
 endfunction()

@@ -6,6 +6,13 @@
 namespace rgbw {
 namespace {
 
+// Not inlined, or the compiler would merge the rounds into one loop that does not vectorise.
+__attribute__((noinline)) void shuffle_run(uint32_t* __restrict high, uint32_t* __restrict low,
+                                           int count, uint16_t highs, uint16_t lows, uint64_t key,
+                                           uint32_t round) {
+  for (int i = 0; i < count; ++i) shuffle_digits(high[i], low[i], highs, lows, key, round);
+}
+
 // random_filter() for one row of a CFA that is a single cell, in loops that vectorise.
 // It declines a CFA of over 2^32 sites.
 bool fill_unstratified_row(const RandomCfaArgs& args, int64_t y, uint8_t* row) {
@@ -20,7 +27,7 @@ bool fill_unstratified_row(const RandomCfaArgs& args, int64_t y, uint8_t* row) {
     uint32_t high[kRun], low[kRun], filter[kRun] = {};
     for (int i = 0; i < count; ++i) high[i] = first_high, low[i] = first_low + i;
     for (uint32_t round = 0; round < kShuffleRounds; ++round) {
-      for (int i = 0; i < count; ++i) shuffle_digits(high[i], low[i], highs, lows, key, round);
+      shuffle_run(high, low, count, highs, lows, key, round);
     }
     for (int k = 0; k < args.filters; ++k) {
       const uint32_t end_high = args.whole.ends[k] / lows, end_low = args.whole.ends[k] % lows;

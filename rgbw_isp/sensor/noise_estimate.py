@@ -80,7 +80,8 @@ def estimate_noise(
     present = np.flatnonzero(np.bincount(filters.ravel()))
     gain = np.abs(responses).sum(1).clip(min=1e-6).astype(np.float32)
     chroma = (responses[:, ::2] - responses[:, 1:2]).astype(np.float32) / gain[:, None]
-    spectrum = (blocks / gain[filters] @ _BASIS.T)[..., None]
+    # Block by block: one large product would wake BLAS threads, whose spinning slows what follows.
+    spectrum = _BASIS @ (blocks / gain[filters])[..., None]
 
     color, above_smooth = _BASIS @ chroma[filters], _FREQUENCY >= 2
     detail = _without(spectrum[:, above_smooth], color[:, above_smooth])[..., 0]
