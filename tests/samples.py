@@ -132,3 +132,9 @@ def camera_dng(path, linear_srgb, cfa="rggb", white_response=(0.8, 1.0, 0.7), **
 def opcode_list(*opcodes):
     records = (struct.pack(">4I", code, 0x01030000, 0, len(body)) + body for code, body in opcodes)
     return len(opcodes).to_bytes(4) + b"".join(records)
+
+
+def libraw_linear(raw):
+    """LibRaw's linear sRGB for an open rawpy file, as shot and with no brightening."""
+    options = {"use_camera_wb": True, "no_auto_bright": True, "adjust_maximum_thr": 0}
+    return raw.postprocess(gamma=(1, 1), output_bps=16, **options) / 65535

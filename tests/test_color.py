@@ -10,7 +10,7 @@ import rawpy
 import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image, ImageCms
-from samples import SRGB_TO_CAMERA, camera_dng, photo, sense, srgb
+from samples import SRGB_TO_CAMERA, camera_dng, libraw_linear, photo, sense, srgb
 
 from rgbw_isp import Frame, InputError, Kind, Pipeline, cpsnr, read_photo, simulate
 from rgbw_isp.color.chart import delta_e, reference_colors
@@ -105,16 +105,7 @@ def test_libraw_renders_our_dng_as_we_do(tmp_path, bayer):
     CLASSIC.process(source, tmp_path / "out.dng", bayer=bayer)
     with rawpy.imread(str(tmp_path / "out.dng")) as raw:
         assert (raw.raw_type == rawpy.RawType.Flat) == bayer
-        theirs = (
-            raw.postprocess(
-                use_camera_wb=True,
-                no_auto_bright=True,
-                gamma=(1, 1),
-                output_bps=16,
-                adjust_maximum_thr=0,
-            )
-            / 65535
-        )
+        theirs = libraw_linear(raw)
     ours = CLASSIC.run(source, until="color_matrix").data
     assert np.abs(theirs - ours.clip(0, 1)).mean() < (0.01 if bayer else 0.0005)
     assert np.abs(CLASSIC.run(tmp_path / "out.dng", until="color_matrix").data - ours).mean() < 0.01

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 import rawpy
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import SRGB_TO_CAMERA, XYZ_TO_SRGB, camera_dng, counts, opcode_list, photo, write_dng
+from samples import (
+    SRGB_TO_CAMERA,
+    XYZ_TO_SRGB,
+    camera_dng,
+    counts,
+    libraw_linear,
+    opcode_list,
+    photo,
+    write_dng,
+)
 
 from rgbw_isp import Noise, Pipeline, read_raw
 from rgbw_isp.patterns import parse_pattern
@@ -117,16 +126,7 @@ def test_every_way_to_state_the_same_colour(tmp_path, tags):
 def test_orientation_and_colour_match_libraw(tmp_path, orientation):
     path = camera_dng(tmp_path / "a.dng", photo(48, 64) ** 2.2 * 0.8, Orientation=orientation)
     with rawpy.imread(str(path)) as raw:
-        theirs = (
-            raw.postprocess(
-                use_camera_wb=True,
-                no_auto_bright=True,
-                gamma=(1, 1),
-                output_bps=16,
-                adjust_maximum_thr=0,
-            )
-            / 65535
-        )
+        theirs = libraw_linear(raw)
     assert np.abs(CLASSIC.run(path, until="color_matrix").data - theirs).mean() < 0.012
 
 

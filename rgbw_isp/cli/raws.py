@@ -35,6 +35,7 @@ def _process_all(
 ) -> None:
     from rgbw_isp.atomic import make_folder
     from rgbw_isp.io.folders import list_files, output_names
+    from rgbw_isp.io.picture import OUTPUT_SUFFIXES
     from rgbw_isp.io.raw import RAW_SUFFIXES
 
     if not sources or not output:
@@ -42,10 +43,7 @@ def _process_all(
     raws, targets = list_files(sources, RAW_SUFFIXES), [Path(output)]
     many = len(sources) > 1 or sources[0].is_dir()
     if many or targets[0].is_dir() or output.endswith("/"):
-        if (
-            targets[0].suffix.lower() in (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".dng")
-            and not targets[0].is_dir()
-        ):
+        if targets[0].suffix.lower() in OUTPUT_SUFFIXES and not targets[0].is_dir():
             raise InputError(f"there are several inputs, so -o must be a folder, not {output}")
         targets = [Path(output, name) for name in output_names(raws, suffix)]
         make_folder(Path(output))

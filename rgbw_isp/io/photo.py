@@ -11,6 +11,7 @@ from tifffile import PHOTOMETRIC
 from rgbw_isp.errors import InputError
 from rgbw_isp.geometry import orient
 from rgbw_isp.io.raw import TIFF_SIGNATURES
+from rgbw_isp.io.raw_tiff import is_own_description
 from rgbw_isp.io.simple import decode_png
 from rgbw_isp.io.source import MAX_PIXELS, check_size, reading
 from rgbw_isp.io.tiff import decode_page, open_strictly
@@ -27,7 +28,7 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
         with open_strictly(path) as tiff:
             page = tiff.pages.first
             colors = PHOTOMETRIC(page.photometric).name
-            if tiff.is_dng or '"rgbw_isp_raw"' in page.description:
+            if tiff.is_dng or is_own_description(page.description):
                 raise InputError(
                     "this is a raw file, not a finished picture: use `rgbw-isp process`"
                 )

@@ -20,6 +20,7 @@ _DEPTHS: dict[str, tuple[Depth, ...]] = {
     ".tif": ("16", "8", "float"), ".tiff": ("16", "8", "float"), ".png": ("16", "8"),
     ".jpg": ("8",), ".jpeg": ("8",), ".dng": ("16",),
 }  # fmt: skip
+OUTPUT_SUFFIXES = tuple(_DEPTHS)
 _JPEG_LONGEST_SIDE = 65500
 
 

@@ -57,9 +57,13 @@ def _read_calibration(stated: dict[str, Any]) -> Calibration:
     return Calibration(int(stated["illuminant"]), *matrices)
 
 
+def is_own_description(description: str) -> bool:
+    return f'"{_KEY}"' in description
+
+
 def read_description(description: str, width: int, height: int, plain: Tags) -> Tags:
     """The `plain` tags, with those of our own description if there is one."""
-    if f'"{_KEY}"' not in description:
+    if not is_own_description(description):
         return plain
     stated = json.loads(description)[_KEY]
     if stated["version"] != FORMAT_VERSION:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from rgbw_isp.atomic import atomic_write, make_folder
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Frame, Kind
+from rgbw_isp.io.raw import PathLike
 from rgbw_isp.io.source import reading
 from rgbw_isp.pipeline import color_stages, config, raw_stages
 from rgbw_isp.pipeline.graph import Branch, check_order, run_stage
@@ -21,7 +21,6 @@ from rgbw_isp.pipeline.stage import Function, Stage, as_stage
 from rgbw_isp.progress import Progress, silent
 
 StageLike = Stage | Callable[[np.ndarray], Any]
-PathLike = str | os.PathLike[str]
 
 DEFAULT_STAGES: tuple[type[Stage], ...] = (
     raw_stages.Read,
