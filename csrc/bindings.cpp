@@ -121,6 +121,15 @@ void conv(int threads, int64_t batch, int64_t height, int64_t width, int in_chan
       threads);
 }
 
+void norm(int threads, int64_t height, int64_t width, int channels, int margin, float slope,
+          Address image, Address gradient, Address output, Address factors, Address sums) {
+  const auto floats = pointer<float>;
+  (gradient ? cpu_kernels().norm_gradient : cpu_kernels().norm)(
+      {height, width, channels, margin, slope, floats(image), floats(gradient), floats(output),
+       floats(factors), floats(sums)},
+      threads);
+}
+
 using RawAddresses = std::tuple<int64_t, int64_t, Address, Address, int, Address, Address>;
 
 RawImage raw_image(const RawAddresses& addresses) {
@@ -181,6 +190,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("fill_sites", fill_sites, without_gil);
   module.def("find_defects", find_defects, without_gil);
   module.def("develop", develop, without_gil);
+  module.def("norm", rgbw::norm, without_gil);
   module.def("conv", conv<&CpuKernels::conv>, without_gil);
   module.def("conv_weight_gradient", conv<&CpuKernels::conv_weight_gradient>, without_gil);
 }

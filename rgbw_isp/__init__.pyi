@@ -18,6 +18,8 @@ from .ops import mosaic as mosaic
 from .ops import mosaic_adjoint as mosaic_adjoint
 from .ops import mosaic_loss as mosaic_loss
 from .pipeline import Pipeline as Pipeline
+from .pipeline.batch import process_batch as process_batch
+from .pipeline.job import Outcome as Outcome
 from .sensor.physical import Sensor as Sensor
 from .sensor.physical import matched_pair as matched_pair
 from .sensor.simulate import simulate as simulate

@@ -2,12 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 
 from rgbw_isp import native
 from rgbw_isp.errors import InputError
+
+_WARM_UP_CALLS = 3
 
 
 def choose_device(name: str) -> torch.device:
@@ -37,3 +39,37 @@ def own_autograd(device: torch.device) -> Iterator[None]:
         torch.autocast(device.type, enabled=False),
     ):
         yield
+
+
+class Replayed:
+    """Calls a step. On CUDA, calls with the same numbers as before replay it as a captured graph.
+
+    The step must read its tensors from fixed buffers, and its result is overwritten by the next.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.calls = device, 0
+        self.numbers: tuple[float, ...] | None = None
+
+    def __call__(self, step: Callable[..., torch.Tensor], *numbers: float) -> torch.Tensor:
+        if self.device.type != "cuda":
+            return step(*numbers)
+        with torch.cuda.device(self.device):
+            if numbers != self.numbers:
+                self.numbers, self.calls = numbers, 0
+                self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+            self.calls += 1
+            if self.calls <= _WARM_UP_CALLS:
+                # On the stream of the capture, so that libraries set up their workspaces for it.
+                self.stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.stream):
+                    self.result = step(*numbers)
+                torch.cuda.current_stream().wait_stream(self.stream)
+                return self.result
+            if self.calls == _WARM_UP_CALLS + 1:
+                with torch.cuda.graph(
+                    self.graph, stream=self.stream, capture_error_mode="thread_local"
+                ):
+                    self.result = step(*numbers)
+            self.graph.replay()
+            return self.result

@@ -3,7 +3,6 @@
 import dataclasses
 import enum
 import functools
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
 Source = Literal["option", "file", "estimate", "assumed"]
 Depth = Literal["8", "16", "float"]
 DEPTH_TYPES: dict[str, DTypeLike] = {"8": np.uint8, "16": np.uint16, "float": np.float32}
-
-logger = logging.getLogger("rgbw_isp")
 
 
 class Kind(enum.StrEnum):

@@ -9,7 +9,7 @@ from samples import photo, sense
 from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
 from rgbw_isp.demosaicing.capture import Capture
 from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
-from rgbw_isp.demosaicing.weights import SHIPPED_WEIGHTS, load_network
+from rgbw_isp.demosaicing.weights import SHIPPED, load_network
 from rgbw_isp.patterns import NAMED_TILES
 
 METHODS = ["dip", "fast", "classic"]
@@ -67,7 +67,7 @@ def test_result_scales_with_exposure(method):
 def test_tiles_equal_the_whole_frame():
     frame = simulate(photo(259, 301))
     capture = Capture(frame.data, *frame.layout, frame.noise.table(4))
-    network = load_network()
+    network = load_network(SHIPPED["dip"])
 
     def answer(box):
         return predict(network, sites_in(capture, box, torch.device("cpu")), [0])
@@ -117,7 +117,7 @@ def test_bad_arguments(raw, options, message):
 
 
 def test_shipped_weights_are_small():
-    assert SHIPPED_WEIGHTS.stat().st_size < 4_000_000
+    assert sum(path.stat().st_size for path in SHIPPED.values()) < 4_000_000
 
 
 def test_grain_is_colourless_and_in_proportion():

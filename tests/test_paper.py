@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from rgbw_isp import InputError, PaperRecipe, Pipeline, cpsnr, demosaic, simulate
 from rgbw_isp.demosaicing import paper
-from rgbw_isp.demosaicing.paper_network import paper_network
+from rgbw_isp.demosaicing.paper_network import PaperNetwork
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def test_the_folded_network_equals_the_plain_one():
     plain = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "plain_paper.py")[
         "plain_network"
     ](16)
-    folded, pairs = paper_network(16), []
+    folded, pairs = PaperNetwork(16), []
     ours, theirs = folded[0], plain[0]
     for level in range(5):
         units = zip(
@@ -48,6 +48,16 @@ def test_the_folded_network_equals_the_plain_one():
         rgb = network.double()(noise)
         results.append((rgb, torch.autograd.grad(rgb.square().sum(), parameters)))
     assert_close(*results, rtol=1e-6, atol=1e-6)
+
+
+def test_the_float32_kernels_agree_with_the_double_network():
+    network, noise, results = PaperNetwork(16), torch.rand(1, 64, 96, 32).permute(0, 3, 1, 2), []
+    for dtype in (torch.float32, torch.float64):
+        rgb = network.to(dtype)(noise.to(dtype))
+        gradients = torch.autograd.grad(rgb.square().sum(), list(network.parameters()))
+        results.append((rgb.double(), torch.cat([part.flatten() for part in gradients]).double()))
+    for got, want in zip(*results, strict=True):
+        assert (got - want).norm() < 0.01 * want.norm()
 
 
 def test_the_schedule_is_equation_15_and_scales():

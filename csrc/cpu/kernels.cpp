@@ -5,6 +5,7 @@
 #include "cpu/defects.h"
 #include "cpu/develop.h"
 #include "cpu/mosaic.h"
+#include "cpu/norm.h"
 #include "cpu/random_cfa.h"
 #include "cpu/winograd.h"
 
@@ -19,6 +20,8 @@ const CpuKernels RGBW_INSTRUCTION_SET = {
     run_random_cfa,
     run_conv,
     run_conv_weight_gradient,
+    run_norm,
+    run_norm_gradient,
     run_classic,
     run_fill_sites,
     run_find_defects,

@@ -19,6 +19,20 @@ struct ConvArgs {
   float *input, *weight, *bias, *gate, *addend, *output;
 };
 
+// One pass over a channels-last float32 image whose channel count is a multiple of 16. Pixels
+// are "inner" unless within `margin` of the edge. `factors` is rows f0, f1, ... of one number for
+// each channel, and `sums` is (height, 2, channels).
+// Without `gradient`: y = leaky_relu(f0 image + f1) goes to `output` (y = image if there is none),
+// and the sums are of inner y and y^2.
+// With it, the image is y: n is y before the ReLU, and g is gradient + inner (f0 y + f1) taken back
+// through the ReLU. Either `output` gets f2 g + inner (f3 n + f4), or the sums are of g and g n.
+struct NormArgs {
+  int64_t height, width;
+  int channels, margin;
+  float slope;
+  float *image, *gradient, *output, *factors, *sums;
+};
+
 // A dense float32 mosaic. Every index is below `filters`.
 struct RawImage {
   int64_t height, width;
@@ -62,6 +76,8 @@ struct CpuKernels {
   void (*random_cfa)(const RandomCfaArgs&, int threads);
   void (*conv)(const ConvArgs&, int threads);
   void (*conv_weight_gradient)(const ConvArgs&, int threads);
+  void (*norm)(const NormArgs&, int threads);
+  void (*norm_gradient)(const NormArgs&, int threads);
   void (*classic)(const RawImage&, const float* gains, float* planar_rgb, int threads);
   void (*fill_sites)(const RawImage&, const bool* mask, int threads);
   void (*find_defects)(const RawImage&, float threshold, bool* mask, int threads);

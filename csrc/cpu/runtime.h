@@ -55,5 +55,25 @@ class Scratch {
   T* data_;
 };
 
+// Uninitialised floats that the calling thread keeps until its next call. A kernel that runs for
+// a millisecond would otherwise spend half of it faulting in fresh pages.
+inline float* workspace(int64_t count) {
+  constexpr std::align_val_t kAlignment{2 << 20};
+  struct Kept {
+    void* data = nullptr;
+    int64_t count = 0;
+    ~Kept() { operator delete(data, kAlignment); }
+  };
+  thread_local Kept kept;
+  if (kept.count < count) {
+    const int64_t bytes = divide_up(count * sizeof(float), 2 << 20) * (2 << 20);
+    void* larger = operator new(bytes, kAlignment);
+    prefer_huge_pages(larger, bytes);
+    operator delete(kept.data, kAlignment);
+    kept.data = larger, kept.count = bytes / sizeof(float);
+  }
+  return static_cast<float*>(kept.data);
+}
+
 }  // namespace
 }  // namespace rgbw

@@ -13,7 +13,6 @@ constexpr int kPoints = 36;
 constexpr int kPanelVectors = kLanes == 16 ? 1 : 2;
 constexpr int kPanel = kPanelVectors * kLanes;
 constexpr int kPanelRows = 12 / kPanelVectors;
-constexpr int kBlockTiles = 24;
 constexpr int kGradientTiles = 96;
 
 // The one-dimensional transforms for the points 0, 1, -1, 2, -2 and infinity, and their adjoints.
@@ -118,11 +117,10 @@ RGBW_INLINE void multiply_panel(Matrix a, Matrix b, Matrix c, int rows, int dept
 
 // One matrix for each of the 36 points, spaced so that they fall in different cache sets.
 struct PointMatrices {
-  PointMatrices(int64_t size, int copies = 1)
-      : step(size + (size / 16 % 2 ? 0 : 16)), memory(copies * kPoints * step) {}
-  float* at(int point, int copy = 0) const { return memory + (copy * kPoints + point) * step; }
-  const int64_t step;
-  const Scratch<float> memory;
+  static int64_t spaced(int64_t size) { return size + (size / 16 % 2 ? 0 : 16); }
+  float* at(int point) const { return memory + point * step; }
+  float* memory;
+  int64_t step;
 };
 
 struct Tile {
@@ -139,29 +137,41 @@ class Winograd {
 
   void convolve(int threads) const {
     const int ins = args_.in_channels, outs = args_.out_channels;
-    const PointMatrices filters(ins * outs);
+    // Few tiles stay in cache beside small filters; large filters are fetched once for many.
+    const int block = ins * outs > 128 * 128 ? 48 : 12;
+    const int64_t filter_step = PointMatrices::spaced(ins * outs);
+    const int64_t step = PointMatrices::spaced(block * larger(ins, outs));
+    const PointMatrices filters{workspace(kPoints * filter_step + threads * (kPoints + 1) * step),
+                                filter_step};
     parallel_for(outs / kLanes, threads, [&](int64_t group) {
       for (int in = 0; in < ins; ++in) transform_filter(in, group * kLanes, filters);
     });
     prefer_huge_pages(args_.output, args_.batch * height_ * width_ * outs * sizeof(float));
 
-    const PointMatrices data(kBlockTiles * ins, threads), products(kBlockTiles * outs, threads);
     parallel_shares(tiles_, threads, [&](int worker, int64_t begin, int64_t end) {
-      for (; begin < end; begin += kBlockTiles) {
-        const int count = smaller<int64_t>(kBlockTiles, end - begin), even = count + count % 2;
+      // Each point's products overwrite the data of the point before, which is still in cache.
+      const PointMatrices products{filters.at(kPoints) + worker * (kPoints + 1) * step, step};
+      const PointMatrices data{products.at(1), step};
+      for (; begin < end; begin += block) {
+        const int count = smaller<int64_t>(block, end - begin), even = count + count % 2;
         for (int t = 0; t < even; ++t) {
-          transform_input(tile(begin + smaller(t, count - 1)), data.at(0, worker) + t * ins,
-                          data.step);
+          transform_input(tile(begin + smaller(t, count - 1)), data.at(0) + t * ins, data.step);
         }
         for (int point = 0; point < kPoints; ++point) {
+          // The next block's input arrives from memory while this one is multiplied.
+          for (int row = point; row < 4 * block; row += kPoints) {
+            const uintptr_t next = unread_input(tile(begin + block + row / 4), row % 4);
+            for (int byte = 0; byte < 16 * ins; byte += 64) {
+              __builtin_prefetch(reinterpret_cast<const void*>(next + byte));
+            }
+          }
           for (int out = 0; out < outs; out += kPanel) {
-            multiply_panel({data.at(point, worker), ins, 1},
-                           {filters.at(point) + out * ins, kPanel, 1},
-                           {products.at(point, worker) + out, outs, 1}, even, ins, false);
+            multiply_panel({data.at(point), ins, 1}, {filters.at(point) + out * ins, kPanel, 1},
+                           {products.at(point) + out, outs, 1}, even, ins, false);
           }
         }
         for (int t = 0; t < count; ++t) {
-          write_output(tile(begin + t), products.at(0, worker) + t * outs, products.step);
+          write_output(tile(begin + t), products.at(0) + t * outs, products.step);
         }
       }
     });
@@ -170,23 +180,28 @@ class Winograd {
   // Each thread owns whole points, so the sums do not depend on the thread count.
   void weight_gradient(int threads) const {
     const int ins = args_.in_channels, outs = args_.out_channels;
-    const PointMatrices data(kGradientTiles * ins), errors(kGradientTiles * outs), sums(ins * outs);
+    const int64_t in_step = PointMatrices::spaced(ins), out_step = PointMatrices::spaced(outs);
+    const int64_t steps[] = {PointMatrices::spaced(kGradientTiles * in_step),
+                             PointMatrices::spaced(kGradientTiles * out_step),
+                             PointMatrices::spaced(ins * outs)};
+    const PointMatrices data{workspace(kPoints * (steps[0] + steps[1] + steps[2])), steps[0]};
+    const PointMatrices errors{data.at(kPoints), steps[1]}, sums{errors.at(kPoints), steps[2]};
     for (int64_t begin = 0; begin < tiles_; begin += kGradientTiles) {
       const int count = smaller<int64_t>(kGradientTiles, tiles_ - begin);
       parallel_for(count, threads, [&](int64_t t) {
-        transform_input(tile(begin + t), data.at(0) + t * ins, data.step);
-        transform_error(tile(begin + t), errors.at(0) + t * outs, errors.step);
+        transform_input(tile(begin + t), data.at(0) + t * in_step, data.step);
+        transform_error(tile(begin + t), errors.at(0) + t * out_step, errors.step);
       });
       parallel_for(kPoints, threads, [&](int64_t point) {
         for (int in = 0; in < ins; in += kPanel) {
-          multiply_panel({errors.at(point), 1, outs}, {data.at(point) + in, ins, 1},
+          multiply_panel({errors.at(point), 1, out_step}, {data.at(point) + in, in_step, 1},
                          {sums.at(point) + in, ins, 1}, outs, count, begin > 0);
         }
       });
       // The point (1, 1) of a transformed error is the sum over its tile.
       for (int out = 0; out < outs; out += kLanes) {
         Floats sum = begin ? load(args_.bias + out) : Floats{};
-        for (int t = 0; t < count; ++t) sum += load(errors.at(7) + t * outs + out);
+        for (int t = 0; t < count; ++t) sum += load(errors.at(7) + t * out_step + out);
         store(args_.bias + out, sum);
       }
     }
@@ -204,6 +219,13 @@ class Winograd {
   Tile tile(int64_t number) const {
     const int64_t across = divide_up(width_, 4), down = divide_up(height_, 4);
     return {number / (across * down), number / across % down * 4, number % across * 4};
+  }
+
+  // The address of the four pixels in `row` of a tile's input that earlier tiles have not read.
+  uintptr_t unread_input(Tile at, int row) const {
+    const int64_t y = at.top + row + 2 - args_.padding, x = at.left + 2 - args_.padding;
+    return reinterpret_cast<uintptr_t>(args_.input) +
+           ((at.sample * args_.height + y) * args_.width + x) * args_.in_channels * sizeof(float);
   }
 
   void transform_filter(int in, int out, const PointMatrices& filters) const {

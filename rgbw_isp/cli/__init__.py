@@ -1,19 +1,25 @@
 """The `rgbw-isp` command."""
 
+import signal
 import sys
 from collections.abc import Sequence
 
 from rgbw_isp.cli.app import app
-from rgbw_isp.cli.printing import say
+from rgbw_isp.cli.printing import NoteHandler, explain, say
 from rgbw_isp.errors import InputError
+from rgbw_isp.notes import logger
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    handler = NoteHandler()
+    logger.addHandler(handler)
+    # As an exception, so that partial files are removed as they are after Ctrl-C.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="rgbw-isp")
-    except (InputError, OSError) as error:
-        say(f"error: {error}")
+    except (InputError, OSError, MemoryError) as error:
+        say(f"error: {explain(error)}")
         sys.exit(1)
-    except MemoryError:
-        say("error: there is not enough memory for this frame")
-        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        logger.removeHandler(handler)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from rgbw_isp.cli.options import AsJson, Device, Force
+from rgbw_isp.cli.options import AsJson, Device, Force, Scheduler
 from rgbw_isp.cli.printing import notes, progress_bar
 from rgbw_isp.errors import InputError
 
@@ -80,15 +80,17 @@ def evaluate(
     force: Annotated[
         bool, typer.Option("--force", help="Run everything again, and replace existing files.")
     ] = False,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Simulate, reconstruct and score a folder of photographs. Run it again to resume."""
     import rgbw_isp
     from rgbw_isp.evaluation.result import summarise
+    from rgbw_isp.executors import connected
     from rgbw_isp.metrics.scores import format_score, json_safe
 
     methods = {name: _resolve_method(name) for name in method or ()}
-    with notes(), progress_bar() as progress:
+    with notes(), connected(scheduler) as workers, progress_bar() as progress:
         results = rgbw_isp.evaluate(
             folder,
             methods,
@@ -101,6 +103,7 @@ def evaluate(
             seed=seed,
             device=device,
             force=force,
+            executor=workers,
             progress=progress,
         )
     means = summarise(results)

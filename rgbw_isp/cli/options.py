@@ -16,6 +16,11 @@ Force = Annotated[bool, typer.Option("--force", help="Replace existing output fi
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda:N.")]
 
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+]
+
 
 class StageOption(NamedTuple):
     targets: str  # "stage.key", or several with spaces between

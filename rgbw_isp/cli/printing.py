@@ -5,7 +5,12 @@ import logging
 import sys
 from collections.abc import Iterator
 
+from rgbw_isp.errors import InputError
+from rgbw_isp.notes import collecting, note
 from rgbw_isp.progress import Progress, silent
+
+# These keep a line of their own, beside that of the work on one frame.
+_OVERALL_JOBS = ("files", "frames")
 
 
 def say(message: str) -> None:
@@ -13,30 +18,25 @@ def say(message: str) -> None:
     print(" ".join(message.splitlines()), file=sys.stderr)
 
 
-class Notes(logging.Handler):
-    """Holds the library's warnings until a job has worked, so that a failure is one line."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.messages: dict[str, None] = {}
-
+class NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if getattr(record, "at_once", False):
-            say(f"note: {record.getMessage()}")
-        else:
-            self.messages[record.getMessage()] = None
+        say(f"note: {record.getMessage()}")
 
 
 @contextlib.contextmanager
-def notes(prefix: str = "") -> Iterator[None]:
-    handler, logger = Notes(), logging.getLogger("rgbw_isp")
-    logger.addHandler(handler)
-    try:
+def notes() -> Iterator[None]:
+    """Hold the library's notes until a job has worked, so that a failure is one line."""
+    messages: list[str] = []
+    with collecting(messages):
         yield
-    finally:
-        logger.removeHandler(handler)
-    for message in handler.messages:
-        say(f"note: {prefix}{message}")
+    for message in messages:
+        note(message)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this frame"
+    return str(error) if isinstance(error, InputError | OSError) else repr(error)
 
 
 @contextlib.contextmanager
@@ -47,10 +47,17 @@ def progress_bar() -> Iterator[Progress]:
     import rich.console
     import rich.progress
 
-    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("starting", total=None)
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(
+        console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        lines = {"": bar.add_task("starting", total=None)}
 
         def show(job: str, done: int, total: int) -> None:
+            line = job if job in _OVERALL_JOBS else ""
+            if line not in lines:
+                lines[line] = bar.add_task(job)
+            task = lines[line]
             if done == 0:
                 bar.reset(task)
             bar.update(task, description=job, completed=done, total=total)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rgbw_isp.cli.options import PANELS, AsJson, Force, with_pipeline
-from rgbw_isp.cli.printing import notes, progress_bar, say
+from rgbw_isp.cli.options import PANELS, AsJson, Force, Scheduler, with_pipeline
+from rgbw_isp.cli.printing import explain, notes, progress_bar, say
 from rgbw_isp.errors import InputError
 
 if TYPE_CHECKING:
     from rgbw_isp.pipeline import Pipeline
+    from rgbw_isp.pipeline.job import Outcome
 
 Raws = Annotated[
     list[Path] | None,
@@ -25,46 +26,52 @@ Target = Annotated[
 ]
 
 
+ShareFit = Annotated[
+    bool,
+    typer.Option("--share-fit", help="Fit dip to the first frame only, and use that fit for all."),
+]
+
+
+def _report(outcome: "Outcome") -> None:
+    if outcome.skipped:
+        say(f"note: {outcome.source}: skipped, since its output is complete")
+    elif not outcome.error:
+        for message in outcome.notes:
+            say(f"note: {outcome.source}: {message}")
+        print(*outcome.files, sep="\n", flush=True)
+
+
 def _process_all(
     pipeline: "Pipeline",
     sources: list[Path] | None,
     output: str | None,
-    suffix: str,
-    dump: Path | None = None,
+    scheduler: str | None,
     **options: Any,
 ) -> None:
-    from rgbw_isp.atomic import make_folder
-    from rgbw_isp.io.folders import list_files, output_names
-    from rgbw_isp.io.picture import OUTPUT_SUFFIXES
-    from rgbw_isp.io.raw import RAW_SUFFIXES
+    from rgbw_isp.executors import connected
+    from rgbw_isp.pipeline.batch import process_batch
 
     if not sources or not output:
         raise InputError("give a raw file and an output: RAW -o OUT")
-    raws, targets = list_files(sources, RAW_SUFFIXES), [Path(output)]
-    many = len(sources) > 1 or sources[0].is_dir()
-    if many or targets[0].is_dir() or output.endswith("/"):
-        if targets[0].suffix.lower() in OUTPUT_SUFFIXES and not targets[0].is_dir():
-            raise InputError(f"there are several inputs, so -o must be a folder, not {output}")
-        targets = [Path(output, name) for name in output_names(raws, suffix)]
-        make_folder(Path(output))
-
-    failures = 0
-    for raw, target in zip(raws, targets, strict=True):
-        stages_folder = dump / target.stem if dump and many else dump
-        try:
-            with notes(f"{raw}: "), progress_bar() as progress:
-                written = pipeline.process(
-                    raw, target, dump=stages_folder, protect=raws, progress=progress, **options
-                )
-        except InputError as error:
-            if not many:
-                raise
-            failures += 1
-            say(f"error: {error}" if str(error).startswith(str(raw)) else f"error: {raw}: {error}")
-        else:
-            print(*written, sep="\n")
+    with connected(scheduler) as workers, progress_bar() as progress:
+        outcomes = process_batch(
+            sources,
+            output,
+            pipeline,
+            executor=workers,
+            report=_report,
+            progress=progress,
+            **options,
+        )
+    failures = [(outcome.source, outcome.error) for outcome in outcomes if outcome.error]
+    if failures and len(sources) == 1 and not sources[0].is_dir():
+        raise failures[0][1]
+    for source, error in failures:
+        assert source
+        cause = explain(error).removeprefix(f"{source.absolute()}: ").removeprefix(f"{source}: ")
+        say(f"error: {source}: {cause}")
     if failures:
-        raise InputError(f"{failures} of {len(raws)} files failed")
+        raise InputError(f"{len(failures)} of {len(outcomes)} files failed")
 
 
 @with_pipeline(*PANELS)
@@ -73,6 +80,14 @@ def process(
     raws: Raws = None,
     output: Target = None,
     force: Force = False,
+    suffix: Annotated[
+        str | None,
+        typer.Option(
+            "--format", metavar="FORMAT", help="In a folder: tif (default), png, jpg or dng."
+        ),
+    ] = None,
+    share_fit: ShareFit = False,
+    scheduler: Scheduler = None,
     dump: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Also write every stage's image, as float TIFF."),
@@ -85,15 +100,29 @@ def process(
     if print_config:
         print(pipeline.to_toml(), end="")
     else:
-        _process_all(pipeline, raws, output, ".tif", dump, force=force)
+        _process_all(
+            pipeline,
+            raws,
+            output,
+            scheduler,
+            suffix=suffix,
+            dump=dump,
+            force=force,
+            share_fit=share_fit,
+        )
 
 
 @with_pipeline("Sensor", "Reconstruction", "Colour")
 def remosaic(
-    pipeline: "Pipeline", raws: Raws = None, output: Target = None, force: Force = False
+    pipeline: "Pipeline",
+    raws: Raws = None,
+    output: Target = None,
+    force: Force = False,
+    share_fit: ShareFit = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Turn a raw of any CFA into a denoised Bayer DNG, for other raw converters."""
-    _process_all(pipeline, raws, output, ".dng", force=force, bayer=True)
+    _process_all(pipeline, raws, output, scheduler, force=force, bayer=True, share_fit=share_fit)
 
 
 @with_pipeline(*PANELS)

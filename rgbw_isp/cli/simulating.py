@@ -150,7 +150,7 @@ def upsample(
     ]
     pattern, white = _describe_filters(to_cfa, to_white_response, seed, output, inputs, force)
     labels = [stage.label for stage in pipeline]
-    with notes(f"{raw}: "), progress_bar() as progress:
+    with notes(), progress_bar() as progress:
         mosaic = pipeline.run(raw, until=labels[labels.index("demosaic") - 1], frame=frame or 0)
         if frame is None and mosaic.tags.frames > 1:
             raise InputError(f"{raw} has {mosaic.tags.frames} frames: choose one with --frame")

@@ -13,8 +13,8 @@ from rgbw_isp.errors import InputError
 def train(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.safetensors")],
     model: Annotated[
-        Literal["demosaicer", "cnn", "best"],
-        typer.Option(help="cnn and best are upsampling methods."),
+        Literal["demosaicer", "fast", "cnn", "best"],
+        typer.Option(help="demosaicer is dip's network. cnn and best are upsampling methods."),
     ] = "demosaicer",
     steps: Annotated[
         int | None, typer.Option(min=1, help="The default makes the shipped weights.")
@@ -22,8 +22,14 @@ def train(
     data: Annotated[
         Path | None,
         typer.Option(
-            metavar="FOLDER", help="For cnn and best: photographs, in place of generated scenes."
+            metavar="FOLDER",
+            help="Photographs. The demosaicer adds them to generated scenes; "
+            "cnn and best use them alone.",
         ),
+    ] = None,
+    start: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For the demosaicer: weights to go on from."),
     ] = None,
     loss: Annotated[
         str | None, typer.Option(help="For cnn and best: mse, balanced or delta-e.")
@@ -38,14 +44,24 @@ def train(
     from rgbw_isp.training import train as demosaicer
     from rgbw_isp.training.upsampling import train_upsampler
 
-    if model == "demosaicer" and (data or loss):
-        raise InputError("--data and --loss are for --model cnn and --model best")
+    demosaics = model in demosaicer.MODELS
+    if demosaics and loss:
+        raise InputError("--loss is for --model cnn and --model best")
+    if not demosaics and start:
+        raise InputError("--start is for --model demosaicer and --model fast")
     check_output(output, force=force)
     place = choose_device(device)
     with progress_bar() as progress:
-        if model == "demosaicer":
+        if demosaics:
             demosaicer.train(
-                output, steps or demosaicer.STEPS, seed=seed, device=place, progress=progress
+                output,
+                steps,
+                model=model,
+                start=start,
+                data=data,
+                seed=seed,
+                device=place,
+                progress=progress,
             )
         else:
             train_upsampler(

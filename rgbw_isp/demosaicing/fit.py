@@ -6,7 +6,12 @@ Fitting the mosaic alone teaches a network to copy noise, so each step has two t
   `raw - n / a`, for fresh noise `n`. The two errors are uncorrelated, so noise cannot be learnt.
 - Rehearsal: pieces of the first estimate are shrunk, which makes them sharper and cleaner than
   the estimate is, then mosaicked and noised again by this sensor, as pairs with a known answer.
+
+The same two errors, on a fixed set of further crops, say when to stop and which weights to keep.
 """
+
+import copy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +28,11 @@ from rgbw_isp.ops import mosaic_loss
 from rgbw_isp.progress import Progress
 
 CROP = 64
-_RATE = 2e-3
+_RATE = 1.2e-3
+_MOST_STEPS = 200
+_STEPS_PER_EXAM, _EXAM_CROPS = 40, 16
+# It stops after this many exams in a row that gain less than this share of the squared error.
+_PATIENCE, _LEAST_GAIN = 2, 0.005
 _RECORRUPTION = 0.6
 _MOSAIC_WEIGHT = 0.15  # its target is noisy, and more of it does harm
 _MOSAIC_CROPS, _REHEARSAL_CROPS = 1, 3
@@ -85,57 +94,96 @@ def _recorrupted(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor
     return noisier, sites.raw - noise / _RECORRUPTION, indices[:, 0], estimate
 
 
+class _Exercise(NamedTuple):
+    """Recorrupted crops followed by rehearsed ones, with what their answers are scored against."""
+
+    sites: Sites
+    cfa: CFA
+    target: Tensor
+    target_weights: Tensor
+    truth: Tensor
+    truth_weights: Tensor
+
+    def errors(self, network: Network) -> tuple[Tensor, Tensor]:
+        """The mean squared error of the rehearsed colours, and that against the mosaic."""
+        seen, rehearsed = network(self.sites).split([len(self.target), len(self.truth)])
+        mismatch = mosaic_loss(
+            seen, self.target, self.cfa, site_weights=self.target_weights, reduction="mean"
+        )
+        return ((rehearsed - self.truth).square() * self.truth_weights).mean(), mismatch
+
+
+class _Teacher:
+    """Draws exercises from one frame."""
+
+    def __init__(self, network: Network, capture: Capture, seed: int, device: torch.device) -> None:
+        self.rng = np.random.default_rng(seed % 2**64)
+        boxes = _patch_boxes(capture.raw.shape, self.rng)
+        self.patches = [_Patch(network, capture, box, device) for box in boxes]
+        responses = torch.tensor(capture.responses, dtype=torch.float32, device=device)
+        self.responses = functional.normalize(responses, 1)
+        self.level = float(np.mean([p.estimate.abs().mean().item() for p in self.patches])) + 1e-9
+        self.linear = capture.noise[:, 1].any()
+
+    def _visibility(self, signal: Tensor) -> Tensor:
+        """Shot noise means linear light, where a tone curve will magnify the shadows' errors."""
+        if self.linear:
+            return 1 / (self.level * (signal.clamp(min=0) + 0.2 * self.level))
+        return torch.full_like(signal, self.level**-2)
+
+    def _some_patches(self, count: int) -> list[_Patch]:
+        return [self.patches[n] for n in self.rng.integers(len(self.patches), size=count)]
+
+    def draw(self, mosaic_crops: int, rehearsal_crops: int) -> _Exercise:
+        corrupted = (_recorrupted(patch, self.rng) for patch in self._some_patches(mosaic_crops))
+        noisier, *columns = zip(*corrupted, strict=True)
+        target, indices, estimate = map(torch.cat, columns)
+        pairs = (_rehearsal(patch, self.rng) for patch in self._some_patches(rehearsal_crops))
+        rehearsed, truths = zip(*pairs, strict=True)
+        seen, truth = Sites.join(list(noisier)), torch.cat(truths)
+        return _Exercise(
+            Sites.join([seen, *rehearsed]),
+            CFA.unchecked(indices, self.responses),
+            target,
+            self._visibility(seen.sense(estimate)) * seen.response.any(1, keepdim=True),
+            truth,
+            self._visibility(truth),
+        )
+
+
 def fit(
     network: Network,
     capture: Capture,
-    steps: int,
+    effort: float,
     seed: int,
     device: torch.device,
     progress: Progress,
 ) -> None:
     """Adapt `network` in place. Both sides of the frame are at least SMALLEST_SIDE."""
-    rng = np.random.default_rng(seed % 2**64)
+    steps = max(round(_MOST_STEPS * effort), 1)
     progress("fitting", 0, steps)
-    patches = [
-        _Patch(network, capture, box, device) for box in _patch_boxes(capture.raw.shape, rng)
-    ]
-    responses = functional.normalize(
-        torch.tensor(capture.responses, dtype=torch.float32, device=device), 1
-    )
-    level = float(np.mean([patch.estimate.abs().mean().item() for patch in patches])) + 1e-9
+    teacher = _Teacher(network, capture, seed, device)
+    exam = teacher.draw(_EXAM_CROPS, _EXAM_CROPS)
+    with torch.no_grad():
+        first_error, first_mismatch = exam.errors(network)
+    best = first_error + first_mismatch
 
-    def visibility(signal: Tensor) -> Tensor:
-        """Shot noise means linear light, where a tone curve will magnify the shadows' errors."""
-        linear = capture.noise[:, 1].any()
-        return (
-            1 / (level * (signal.clamp(min=0) + 0.2 * level))
-            if linear
-            else torch.full_like(signal, level**-2)
-        )
-
-    optimiser = Muon(network)
-    for step in range(steps):
-        drawn = [
-            patches[number]
-            for number in rng.integers(len(patches), size=_MOSAIC_CROPS + _REHEARSAL_CROPS)
-        ]
-        noisier, *columns = zip(
-            *(_recorrupted(patch, rng) for patch in drawn[:_MOSAIC_CROPS]), strict=True
-        )
-        target, indices, estimate = map(torch.cat, columns)
-        rehearsed, truths = zip(
-            *(_rehearsal(patch, rng) for patch in drawn[_MOSAIC_CROPS:]), strict=True
-        )
-        answers, truth = network(Sites.join([*noisier, *rehearsed])), torch.cat(truths)
-
-        seen = Sites.join(list(noisier))
-        weights = visibility(seen.sense(estimate)) * seen.response.any(1, keepdim=True)
-        cfa = CFA.unchecked(indices, responses)
-        mismatch = mosaic_loss(
-            answers[:_MOSAIC_CROPS], target, cfa, site_weights=weights, reduction="mean"
-        )
-        error = ((answers[_MOSAIC_CROPS:] - truth).square() * visibility(truth)).mean()
-        optimiser.step(
-            20 * (error + _MOSAIC_WEIGHT * mismatch), _RATE * min((step + 1) / 10, 1 - step / steps)
-        )
-        progress("fitting", step + 1, steps)
+    learner, average = copy.deepcopy(network), copy.deepcopy(network)
+    optimiser, idle_exams = Muon(learner), 0
+    for step in range(1, steps + 1):
+        error, mismatch = teacher.draw(_MOSAIC_CROPS, _REHEARSAL_CROPS).errors(learner)
+        optimiser.step(20 * (error + _MOSAIC_WEIGHT * mismatch), _RATE * min(step / 10, 1))
+        with torch.no_grad():
+            # A mean over about the last quarter of the steps, so that any step may be the last.
+            torch._foreach_lerp_(list(average.parameters()), optimiser.parameters, min(4 / step, 1))
+            if step % _STEPS_PER_EXAM == 0 or step == steps:
+                score = torch.add(*exam.errors(average))
+                gain = float((best - score) / (first_error + 1e-20))
+                if gain > 0:
+                    best = score
+                    network.load_state_dict(average.state_dict())
+                idle_exams = 0 if gain > _LEAST_GAIN / effort else idle_exams + 1
+        if idle_exams == _PATIENCE:
+            break
+        progress("fitting", step, steps)
+    progress("fitting", steps, steps)

@@ -1,4 +1,4 @@
-"""The methods that use the network: `fast` as it was trained, `dip` fitted to the frame."""
+"""The methods that use a network: `fast` a small one as trained, `dip` a larger one fitted."""
 
 import functools
 
@@ -7,28 +7,23 @@ import numpy as np
 from rgbw_isp.demosaicing.capture import Capture, Settings
 from rgbw_isp.demosaicing.fit import SMALLEST_SIDE, fit
 from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
-from rgbw_isp.demosaicing.weights import load_network, save_network
+from rgbw_isp.demosaicing.weights import SHIPPED, load_network, save_network
 from rgbw_isp.devices import choose_device, own_autograd
 
-_STEPS = 200
 _SYMMETRIES = [0, 7, 3, 4, 1, 6, 2, 5]
 # Averaging over symmetries stops once it has cost this many pixels' worth of passes.
 _AVERAGING_PIXELS = 3_200_000
 
 
-def demosaic_with_network(capture: Capture, settings: Settings, *, fitted: bool) -> np.ndarray:
-    device = choose_device(settings.device)
+def demosaic_with_network(method: str, capture: Capture, settings: Settings) -> np.ndarray:
+    device, effort = choose_device(settings.device), settings.effort if method == "dip" else 0
     with own_autograd(device):
-        network, symmetries = load_network(settings.weights).to(device), _SYMMETRIES[:1]
-        if fitted:
-            steps = round(_STEPS * settings.effort)
-            if steps and min(capture.raw.shape) >= SMALLEST_SIDE:
-                fit(network, capture, steps, settings.seed, device, settings.progress)
-            symmetries = _SYMMETRIES[
-                : max(1, int(settings.effort * _AVERAGING_PIXELS / capture.raw.size))
-            ]
+        network = load_network(settings.weights or SHIPPED[method]).to(device)
+        if effort and min(capture.raw.shape) >= SMALLEST_SIDE:
+            fit(network, capture, effort, settings.seed, device, settings.progress)
         if settings.save_fit:
             save_network(settings.save_fit, network)
+        symmetries = _SYMMETRIES[: max(1, int(effort * _AVERAGING_PIXELS / capture.raw.size))]
         return run_tiled(
             lambda box: predict(network, sites_in(capture, box, device), symmetries),
             capture.raw.shape,

@@ -1,5 +1,6 @@
 """The demosaicing methods by name. Each turns a `Capture` into (3, H, W) float32 colours."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -10,16 +11,10 @@ from rgbw_isp.native import raw_image
 from rgbw_isp.sensor.blocks import filter_means, sample_blocks
 
 
-def _dip(capture: Capture, settings: Settings) -> np.ndarray:
+def _learned(method: str, capture: Capture, settings: Settings) -> np.ndarray:
     from rgbw_isp.demosaicing.learned import demosaic_with_network
 
-    return demosaic_with_network(capture, settings, fitted=True)
-
-
-def _fast(capture: Capture, settings: Settings) -> np.ndarray:
-    from rgbw_isp.demosaicing.learned import demosaic_with_network
-
-    return demosaic_with_network(capture, settings, fitted=False)
+    return demosaic_with_network(method, capture, settings)
 
 
 def _dip_paper(capture: Capture, settings: Settings) -> np.ndarray:
@@ -55,8 +50,8 @@ def _classic(capture: Capture, settings: Settings) -> np.ndarray:
 
 
 METHODS: dict[str, Callable[[Capture, Settings], np.ndarray]] = {
-    "dip": _dip,
-    "fast": _fast,
+    "dip": functools.partial(_learned, "dip"),
+    "fast": functools.partial(_learned, "fast"),
     "classic": _classic,
     "dip-paper": _dip_paper,
 }

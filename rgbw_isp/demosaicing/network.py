@@ -14,31 +14,29 @@ from torch.nn import functional
 
 from rgbw_isp.demosaicing.sites import Sites
 from rgbw_isp.demosaicing.smooth_color import enlarge, smooth_colors
-from rgbw_isp.filters import gaussian_blur
-from rgbw_isp.ops.conv import conv3x3
+from rgbw_isp.filters import gaussian_blur, halve
+from rgbw_isp.ops.conv import conv3x3, to_first, to_last
 
 # A frame's sides are multiples of this; so are the corners of tiles that must agree with it.
 ALIGNMENT = 4
 _FEATURES = 15
 
 
-def _fold(image: Tensor) -> Tensor:
-    """(N, C, H, W) to (N, 4C, H/2, W/2)."""
-    batch, channels, height, width = image.shape
-    cells = image.reshape(batch, channels, height // 2, 2, width // 2, 2).permute(0, 1, 3, 5, 2, 4)
-    return cells.reshape(batch, 4 * channels, height // 2, width // 2)
+def _fold(images: list[Tensor]) -> Tensor:
+    """(N, C, H, W) images as one matrix: a row for each channel and place in a 2x2 cell."""
+    cells = [
+        i.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(1, 3, 5, 0, 2, 4) for i in images
+    ]
+    return torch.cat(cells).flatten(0, 2).flatten(1)
 
 
-def _last(image: Tensor) -> Tensor:
-    return image.permute(0, 2, 3, 1)
-
-
-def _first(image: Tensor) -> Tensor:
-    return image.permute(0, 3, 1, 2)
+def _own(state: Tensor) -> Tensor:
+    """A tensor to update in place, which spares a large frame's trip through memory."""
+    return state.clone() if torch.is_grad_enabled() else state
 
 
 class Block(nn.Module):
-    """A residual block on (N, H, W, C)."""
+    """A residual block on (N, H, W, C). With gradients off, it overwrites its input."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -48,9 +46,10 @@ class Block(nn.Module):
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
 
     def forward(self, state: Tensor) -> Tensor:
-        state = _first(state)
+        state = to_first(state)
         hidden = conv3x3(state, self.first.weight, self.first.bias)
-        return _last(conv3x3(hidden, self.second.weight, self.second.bias, addend=state, slope=0.0))
+        weight, bias = self.second.weight, self.second.bias
+        return to_last(conv3x3(hidden, weight, bias, addend=state, slope=0.0, overwrite=True))
 
 
 class _Feedback(nn.Module):
@@ -59,13 +58,13 @@ class _Feedback(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.propose, self.absorb = nn.Linear(width, 12), nn.Linear(12, width, bias=False)
-        # A folded pixel's three colours lie 4 apart; this matrix sums them, for each of the three.
-        self.same_site = nn.Buffer(torch.eye(4).repeat(3, 3), persistent=False)
 
     def forward(self, state: Tensor, response: Tensor, residual: Tensor) -> Tensor:
         flat = state.flatten(0, 2)
-        error = torch.addmm(residual, self.propose(flat) * response, self.same_site, alpha=-1)
-        return torch.addmm(flat, error * response, self.absorb.weight.T, alpha=2).view_as(state)
+        proposal = torch.addmm(self.propose.bias[:, None], self.propose.weight, flat.T)
+        error = residual - (proposal.view(3, 4, -1) * response).sum(0)
+        gradient = (error * response).flatten(0, 1)
+        return _own(flat).addmm_(gradient.T, self.absorb.weight.T, alpha=2).view_as(state)
 
 
 class Analysis(NamedTuple):
@@ -82,6 +81,12 @@ class Network(nn.Module):
         self, width: int = 64, blocks: int = 6, coarse_width: int = 96, coarse_blocks: int = 2
     ) -> None:
         super().__init__()
+        # These may come from a damaged file, and must not ask for all the memory.
+        if not (
+            min(width, blocks, coarse_width) > 0
+            and max(width, coarse_width, 8 * blocks, 8 * coarse_blocks) <= 256
+        ):
+            raise ValueError("a network has 1 to 256 channels, and at most 32 blocks a level")
         self.config = {
             "width": width,
             "blocks": blocks,
@@ -101,25 +106,27 @@ class Network(nn.Module):
         batch, height, width, channels = state.shape
         cells = state.reshape(batch, height // 2, 2, width // 2, 2 * channels)
         coarse = self.up(self.coarse(self.down(cells.transpose(2, 3).flatten(3))))
-        return (cells + coarse.unflatten(3, (2, -1)).transpose(2, 3)).reshape(state.shape)
+        return _own(cells).add_(coarse.unflatten(3, (2, -1)).transpose(2, 3)).reshape(state.shape)
 
     def analyse(self, sites: Sites) -> Analysis:
         """H and W are multiples of ALIGNMENT."""
         with torch.no_grad():
             features, base, contrast = _features(sites)
-            residual, response = features[:, :1], sites.response
-            folded = _fold(features)
-            folded_residual = _last(folded[:, :4].repeat(1, 3, 1, 1)).flatten(0, 2).contiguous()
-            folded_response = _last(_fold(response)).flatten(0, 2).contiguous()
+            residual, folded = features[0], _fold(features)
+            folded_residual = folded[:4].clone()
+            folded_response = _fold([sites.response]).view(3, 4, -1)
 
-        state = self.blocks[0](self.head(_last(folded)))
+        batch, _, height, width = base.shape
+        state = self.head(folded.T).view(batch, height // 2, width // 2, -1)
+        del features, folded
+        state = self.blocks[0](state)
         for number, feedback in enumerate(self.feedback, 1):
             if number == len(self.blocks) // 2:
                 state = self._through_coarse_level(state)
             state = self.blocks[number](feedback(state, folded_response, folded_residual))
-        detail, trust = functional.pixel_shuffle(_first(self.tail(state)).contiguous(), 2).chunk(
-            2, 1
-        )
+        planes = torch.addmm(self.tail.bias[:, None], self.tail.weight, state.flatten(0, 2).T)
+        planes = planes.unflatten(1, state.shape[:3]).transpose(0, 1)
+        detail, trust = functional.pixel_shuffle(planes, 2).chunk(2, 1)
         # Last, each colour takes a learnt share of what is left of its own site's sample.
         detail = detail + (trust + 0.5) * (residual - sites.sense(detail))
         return Analysis(base, contrast, detail, state)
@@ -130,13 +137,13 @@ class Network(nn.Module):
         return base + contrast * detail
 
 
-def _features(sites: Sites) -> tuple[Tensor, Tensor, Tensor]:
+def _features(sites: Sites) -> tuple[list[Tensor], Tensor, Tensor]:
     """The network's inputs, with the smooth colour and the contrast that they are relative to."""
     narrow, wide = smooth_colors(sites)
     base = enlarge(narrow)
     smooth = sites.sense(base)
     residual, variance = sites.raw - smooth, sites.variance(smooth)
-    energy = gaussian_blur(functional.avg_pool2d(residual**2 + variance, 2), 1.2)
+    energy = gaussian_blur(halve(residual**2 + variance), 1.2)
     # The floor follows the level, which keeps rounding errors in flat areas from being amplified.
     energy = energy + 1e-7 * narrow.square().sum(1, keepdim=True) + 1e-14
     local = energy.sqrt()
@@ -153,4 +160,4 @@ def _features(sites: Sites) -> tuple[Tensor, Tensor, Tensor]:
         1.5 * variance.sqrt() / contrast,
         enlarge(coarse),
     ]
-    return torch.cat(parts, 1), base, contrast
+    return parts, base, contrast

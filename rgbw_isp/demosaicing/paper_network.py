@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbw_isp.ops.conv import conv3x3
+from rgbw_isp.ops.conv import conv3x3, conv3x3_halving, to_first, to_last
+from rgbw_isp.ops.norm import EPSILON, norm_and_activate
 
 INPUT_CHANNELS = 32
 LEVELS = 5
@@ -19,36 +20,33 @@ def _reflect(image: Tensor) -> Tensor:
     return functional.pad(image, (1, 1, 1, 1), mode="reflect")
 
 
-def _batch_norm(channels: int) -> nn.BatchNorm2d:
-    # The batch is always the one image, so there is nothing to keep statistics for.
-    return nn.BatchNorm2d(channels, track_running_stats=False)
+def _mix(image: Tensor, convolution: nn.Conv2d) -> Tensor:
+    """A 1x1 convolution as a matrix product, which spares a CPU two passes over the image."""
+    weight = convolution.weight.flatten(1)
+    return to_first(functional.linear(to_last(image), weight, convolution.bias))
 
 
 class _Unit(nn.Module):
-    """Convolution, batch norm and Leaky ReLU. The norm would cancel a bias, so there is none."""
+    """Convolution, batch norm and Leaky ReLU. The norm would cancel a bias, so there is none.
+
+    It pads nothing itself, and gives the result with each channel's variance.
+    """
 
     def __init__(self, ins: int, outs: int, size: int, stride: int = 1) -> None:
         super().__init__()
         self.convolution = nn.Conv2d(ins, outs, size, stride, bias=False)
-        self.norm = _batch_norm(outs)
+        # The batch is always the one image, so there is nothing to keep statistics for.
+        self.norm = nn.BatchNorm2d(outs, track_running_stats=False)
 
-    def finish(self, convolved: Tensor) -> Tensor:
-        return functional.leaky_relu(self.norm(convolved), _SLOPE, inplace=True)
+    def finish(self, convolved: Tensor, margin: int = 0) -> tuple[Tensor, Tensor]:
+        return norm_and_activate(convolved, self.norm.weight, self.norm.bias, _SLOPE, margin)
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, margin: int = 0) -> tuple[Tensor, Tensor]:
         if self.convolution.kernel_size == (1, 1):
-            return self.finish(self.convolution(image))
+            return self.finish(_mix(image, self.convolution), margin)
         if self.convolution.stride == (2, 2):
-            return self.finish(self.convolution(_reflect(image)))
-        return self.finish(conv3x3(_reflect(image), self.convolution.weight, padding=0))
-
-
-def _inverse_deviation(image: Tensor) -> Tensor:
-    pixels = image.permute(0, 2, 3, 1).flatten(0, 2)
-    pixels = pixels.to(torch.promote_types(pixels.dtype, torch.float32))
-    return (
-        torch.einsum("pc,pc->c", pixels, pixels) / len(pixels) - pixels.mean(0) ** 2 + 1e-5
-    ).rsqrt()
+            return self.finish(conv3x3_halving(image, self.convolution.weight))
+        return self.finish(conv3x3(image, self.convolution.weight, padding=0))
 
 
 class _Level(nn.Module):
@@ -56,43 +54,47 @@ class _Level(nn.Module):
         super().__init__()
         deeper = [_Level(width, width, below - 1)] if below else []
         self.skip = _Unit(ins, width, 1)
-        self.down = nn.Sequential(_Unit(ins, width, 3, 2), _Unit(width, width, 3), *deeper)
+        self.down = nn.ModuleList([_Unit(ins, width, 3, 2), _Unit(width, width, 3), *deeper])
         self.gain = nn.Parameter(torch.ones(2 * width))
         self.join, self.mix = _Unit(2 * width, width, 3), _Unit(width, width, 1)
         self.taps = nn.Buffer(
             torch.tensor(_TAPS_AFTER_DOUBLING, dtype=torch.float32), persistent=False
         )
 
-    def forward(self, image: Tensor) -> Tensor:
+    def _convolve_doubled(self, deep: Tensor, weight: Tensor) -> Tensor:
+        """The deep half is convolved at its own resolution, once for each of the four phases."""
+        by_phase = torch.einsum("pty,qux,oiyx->pqoitu", self.taps, self.taps, weight).flatten(0, 2)
+        phases = conv3x3(functional.pad(deep, (1, 1, 1, 1), mode="replicate"), by_phase, padding=0)
+        cells = to_last(phases).unflatten(3, (2, -1)).transpose(2, 3).flatten(1, 2)
+        return to_first(cells.unflatten(3, (2, -1)).flatten(2, 3))
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """`mix(join(batch_norm(cat(skip, doubled deep))))`, without making those three tensors.
 
-        The norm's scale goes into the weights; its shift is a bias, which `join` cancels. The deep
-        half is convolved at its own resolution, once for each of the four phases.
+        The norm's scale goes into the weights; its shift is a bias, which `join` cancels. The skip
+        works on each pixel alone, so it gets its padding from its input's.
         """
-        skip, deep = self.skip(image), self.down(image)
-        scale = self.gain * torch.cat([_inverse_deviation(skip), _inverse_deviation(deep)])
+        padded = _reflect(image)
+        skip, skip_variance = self.skip(padded, margin=1)
+        deep, deep_variance = self.down[1](_reflect(self.down[0](padded)[0]))
+        for deeper in self.down[2:]:
+            deep, deep_variance = deeper(deep)
+        scale = self.gain * (torch.cat([skip_variance, deep_variance]) + EPSILON).rsqrt()
         for_skip, for_deep = (self.join.convolution.weight * scale[:, None, None]).chunk(2, 1)
-        by_phase = torch.einsum("pty,qux,oiyx->pqoitu", self.taps, self.taps, for_deep).flatten(
-            0, 2
-        )
-        phases = conv3x3(functional.pad(deep, (1, 1, 1, 1), mode="replicate"), by_phase, padding=0)
-        doubled = (
-            phases.unflatten(1, (2, 2, -1)).permute(0, 4, 1, 5, 2, 3).flatten(3, 4).flatten(1, 2)
-        )
-        joined = conv3x3(_reflect(skip), for_skip, addend=doubled.permute(0, 3, 1, 2), padding=0)
-        return self.mix(self.join.finish(joined))
+        joined = conv3x3(skip, for_skip, addend=self._convolve_doubled(deep, for_deep), padding=0)
+        return self.mix(self.join.finish(joined)[0])
 
 
-def paper_network(width: int) -> nn.Module:
+class PaperNetwork(nn.Sequential):
     """It maps (1, 32, H, W) noise to colours. H and W are multiples of 32, and at least 64."""
-    network = nn.Sequential(
-        _Level(INPUT_CHANNELS, width, LEVELS - 1), nn.Conv2d(width, 3, 1), nn.Sigmoid()
-    )
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d):
-            layer.weight.data = (
-                torch.randn(layer.weight.shape)
-                .mul_(0.03)
-                .contiguous(memory_format=torch.channels_last)
-            )
-    return network
+
+    def __init__(self, width: int, generator: torch.Generator | None = None) -> None:
+        super().__init__(_Level(INPUT_CHANNELS, width, LEVELS - 1), nn.Conv2d(width, 3, 1))
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                weight = torch.randn(layer.weight.shape, generator=generator) * 0.03
+                layer.weight.data = weight.contiguous(memory_format=torch.channels_last)
+        nn.init.uniform_(self[1].bias, -(width**-0.5), width**-0.5, generator)
+
+    def forward(self, noise: Tensor) -> Tensor:
+        return _mix(self[0](noise)[0], self[1]).to(noise.dtype).sigmoid()

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rgbw_isp.demosaicing.sites import Sites
-from rgbw_isp.filters import gaussian_blur
+from rgbw_isp.filters import gaussian_blur, halve
 
 # Ridge weights, relative to a window in which every site has unit response.
 _PULL_TO_GREY = 1e-4
@@ -41,9 +41,9 @@ def smooth_colors(sites: Sites) -> tuple[Tensor, Tensor]:
     The frame's sides are multiples of 4.
     """
     c = sites.response
-    products = torch.cat([c * c, c[:, :1] * c[:, 1:], c[:, 1:2] * c[:, 2:], c * sites.raw], 1)
-    moments = functional.avg_pool2d(products, 2)
+    pairs = (c, c), (c[:, :1], c[:, 1:]), (c[:, 1:2], c[:, 2:]), (c, sites.raw)
+    moments = torch.cat([halve(first * second) for first, second in pairs], 1)
     # Double precision: where a window lacks a colour, only the tiny ridge keeps it solvable.
-    wide_moments = gaussian_blur(functional.avg_pool2d(moments, 2), 1.2).double()
+    wide_moments = gaussian_blur(halve(moments), 1.2).double()
     wide = enlarge(_solve(wide_moments, None, _PULL_TO_GREY).float())
     return _solve(gaussian_blur(moments, 0.8), wide, _PULL_TO_WIDE_HUE), wide

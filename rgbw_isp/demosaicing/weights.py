@@ -1,5 +1,7 @@
 """Network weights as safetensors files that say which network they belong to."""
 
+import copy
+import functools
 import json
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,8 +14,9 @@ from torch import Tensor, nn
 from rgbw_isp.atomic import atomic_write
 from rgbw_isp.demosaicing.network import Network
 from rgbw_isp.errors import InputError
+from rgbw_isp.io.source import reading
 
-SHIPPED_WEIGHTS = Path(__file__).with_name("network.safetensors")
+SHIPPED = {name: Path(__file__).with_name(f"{name}.safetensors") for name in ("dip", "fast")}
 FORMAT_VERSION = 1
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -47,17 +50,28 @@ def save_network(path: Path, network: nn.Module, **description: Any) -> None:
     write_tensors(path, tensors, network=network.config, **description)
 
 
-def load_model(path: Path, kind: type[Model], purpose: str) -> Model:
+@functools.lru_cache(maxsize=4)
+def _build(path: Path, kind: type[Model], purpose: str, stamp: tuple[int, ...]) -> Model:
     tensors, description = read_tensors(path)
     try:
         # The random start is thrown away, and must not use up the caller's random numbers.
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             network = kind(**description["network"]).float()
         network.load_state_dict(tensors)
-    except (KeyError, TypeError, RuntimeError):
+    except (KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(f"{path} does not hold weights for {purpose}") from None
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} is damaged: some of its weights are NaN or infinite")
     return network
 
 
-def load_network(path: Path | None = None) -> Network:
-    return load_model(path or SHIPPED_WEIGHTS, Network, "dip or fast")
+def load_model(path: Path, kind: type[Model], purpose: str) -> Model:
+    """A copy for the caller to keep. A file is read once, however many frames use it."""
+    with reading(path):
+        status = path.stat()
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns
+    return copy.deepcopy(_build(path.absolute(), kind, purpose, stamp))
+
+
+def load_network(path: Path) -> Network:
+    return load_model(path, Network, "dip or fast")

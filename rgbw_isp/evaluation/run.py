@@ -1,12 +1,12 @@
 """Simulate, reconstruct and score, keeping each result so that a run can be resumed."""
 
-import functools
 import hashlib
 import importlib.metadata
 import itertools
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +16,8 @@ from rgbw_isp.atomic import atomic_write, check_output, make_folder
 from rgbw_isp.errors import InputError
 from rgbw_isp.evaluation import report
 from rgbw_isp.evaluation.result import Result
-from rgbw_isp.evaluation.tasks import TASKS, Method
+from rgbw_isp.evaluation.tasks import TASKS, Demosaicing, Method
+from rgbw_isp.executors import Workers, run_on
 from rgbw_isp.io.folders import list_files
 from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
 from rgbw_isp.progress import Progress, silent
@@ -32,16 +33,56 @@ def _release(weights: Sequence[Path]) -> str:
     return importlib.metadata.version("rgbw-isp") + digest
 
 
-def _remembered(
-    path: Path | None, renew: bool, run: Callable[[], dict[str, Any]]
-) -> dict[str, Any]:
-    if path and path.exists() and not renew:
-        return json.loads(path.read_bytes())
-    found = run()
-    if path:
-        with atomic_write(path) as file:
-            file.write(json.dumps(found).encode())
-    return found
+@dataclass(frozen=True)
+class _Case:
+    """One method on one photograph, as plain values that can be sent to another machine."""
+
+    task: Demosaicing
+    photo: Path
+    crop: int | None
+    cfa: str
+    noise: str
+    label: str
+    method: Method
+    seed: int
+    kept: Path | None  # where its result is kept for later runs
+
+    def run(self) -> dict[str, Any]:
+        truth = _centre(read_photo(self.photo), self.crop)
+        try:
+            return self.task.run(truth, self.cfa, self.noise, self.method, self.seed)
+        except InputError as error:
+            raise InputError(f"{self.label} on {self.photo}: {error}") from None
+
+
+def _run_cases(
+    cases: Sequence[_Case], renew: bool, workers: Workers | None, progress: Progress
+) -> list[Result]:
+    found = {
+        number: json.loads(case.kept.read_bytes())
+        for number, case in enumerate(cases)
+        if case.kept and case.kept.exists() and not renew
+    }
+    left = [number for number in range(len(cases)) if number not in found]
+
+    def keep(number: int, values: dict[str, Any]) -> None:
+        found[number] = values
+        if path := cases[number].kept:
+            with atomic_write(path) as file:
+                file.write(json.dumps(values).encode())
+        progress("evaluating", len(found), len(cases))
+
+    progress("evaluating", len(found), len(cases))
+    if workers is None:
+        for number in left:
+            keep(number, cases[number].run())
+    else:
+        calls = [cases[number].run for number in left]
+        run_on(workers, calls, lambda n, future: keep(left[n], future.result()))
+    return [
+        Result(case.photo.name, case.cfa, case.noise, case.label, **found[number])
+        for number, case in enumerate(cases)
+    ]
 
 
 def _prepare_store(output: Path, force: bool) -> Path:
@@ -72,6 +113,7 @@ def evaluate(
     seed: int = 0,
     device: str = "auto",
     force: bool = False,
+    executor: Workers | None = None,
     progress: Progress = silent,
 ) -> list[Result]:
     """Score every method on every photograph, for every CFA and noise.
@@ -79,6 +121,7 @@ def evaluate(
     A method is a name, or a function of `(raw, cfa)`; a mapping gives them labels. `crop`
     keeps a centre square. With `told`, named methods are given the noise. The folder `output`
     gets results.csv, results.json and report.html, and lets a later call skip what is done.
+    `executor` is a `concurrent.futures.Executor` or a Dask client.
     """
     if task not in TASKS:
         raise InputError(f"unknown task {task!r}: give one of {', '.join(TASKS)}")
@@ -94,29 +137,24 @@ def evaluate(
     photos, release = list_files([Path(folder)], PHOTO_SUFFIXES), _release(job.weights)
     store = None if output is None else _prepare_store(Path(output), force)
 
-    cases = list(itertools.product(dict.fromkeys(cfas), dict.fromkeys(noises), labelled))
-    results: list[Result] = []
+    cases = []
     for photo in photos:
         truth = _centre(read_photo(photo), crop)
         digest = hashlib.sha256(np.ascontiguousarray(truth).data).hexdigest()
         # From the picture, so that adding others to the folder leaves its noise and CFA alone.
         own_seed = seed + int(digest[:8], 16)
-        for cfa, noise, label in cases:
-            progress("evaluating", len(results), len(photos) * len(cases))
-            method, kept = labelled[label], None
-            # A function may depend on anything, such as a model in training, so it always runs.
-            if store and isinstance(method, str):
-                key = json.dumps(
-                    [task, release, digest, truth.shape, cfa, noise, method, told, seed]
+        for cfa, noise in itertools.product(dict.fromkeys(cfas), dict.fromkeys(noises)):
+            for label, method in labelled.items():
+                kept = None
+                # A function may depend on anything, such as a model in training: it always runs.
+                if store and isinstance(method, str):
+                    key = [task, release, digest, truth.shape, cfa, noise, method, told, seed]
+                    name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+                    kept = store / f"{name}.json"
+                cases.append(
+                    _Case(job, photo.absolute(), crop, cfa, noise, label, method, own_seed, kept)
                 )
-                kept = store / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
-            try:
-                found = _remembered(
-                    kept, force, functools.partial(job.run, truth, cfa, noise, method, own_seed)
-                )
-            except InputError as error:
-                raise InputError(f"{label} on {photo}: {error}") from None
-            results.append(Result(photo.name, cfa, noise, label, **found))
+    results = _run_cases(cases, force, executor, progress)
     if store:
         figures = job.figures(truth, list(labelled.values()))
         report.write_files(store.parent, results, job.explanation, figures)

@@ -13,7 +13,7 @@ from rgbw_isp.cfa import CFA
 from rgbw_isp.color.spaces import decode_srgb, encode_srgb
 from rgbw_isp.demosaicing import methods as demosaicers
 from rgbw_isp.demosaicing.arrays import demosaic
-from rgbw_isp.demosaicing.weights import SHIPPED_WEIGHTS
+from rgbw_isp.demosaicing.weights import SHIPPED
 from rgbw_isp.errors import InputError
 from rgbw_isp.evaluation import pictures
 from rgbw_isp.frame import Frame
@@ -39,7 +39,7 @@ class Demosaicing:
     """A function gives (H, W, 3) colours."""
 
     methods, cfas, noises = ("fast", "classic"), ("random",), ("paper",)
-    weights: tuple[Path, ...] = (SHIPPED_WEIGHTS,)
+    weights: tuple[Path, ...] = tuple(SHIPPED.values())
     explanation = (
         "Higher is better for CPSNR (dB), SSIM and FSIMc; lower for the colour differences."
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rgbw_isp.errors import InputError
-from rgbw_isp.io.source import RawFile, check_size
+from rgbw_isp.io.source import RawFile, check_frames, check_size
 from rgbw_isp.tags import DumpLayout, Tags
 
 # For each packing: the samples in a group, the group's bytes, and the white level that it implies.
@@ -49,6 +49,8 @@ def open_dump(path: Path, layout: DumpLayout) -> RawFile:
             f"but the file has {available}: check --size, --packing, --offset and --stride"
             + (f" (a stride of {available // layout.height} would fit)" if padded else "")
         )
+
+    check_frames(frames)
 
     def read(frame: int) -> np.ndarray:
         stored = np.fromfile(

@@ -21,7 +21,7 @@ _DEPTHS: dict[str, tuple[Depth, ...]] = {
     ".jpg": ("8",), ".jpeg": ("8",), ".dng": ("16",),
 }  # fmt: skip
 OUTPUT_SUFFIXES = tuple(_DEPTHS)
-_JPEG_LONGEST_SIDE = 65500
+_JPEG_LONGEST_SIDE, _JPEG_LONGEST_COMMENT = 65500, 65000
 
 
 def depth_for(path: Path, depth: Depth | None) -> Depth:
@@ -64,7 +64,7 @@ def _write_jpeg(file: BinaryIO, pixels: np.ndarray, profile: bytes | None, setti
 
     if max(pixels.shape) > _JPEG_LONGEST_SIDE:
         raise InputError(f"JPEG cannot hold a side of over {_JPEG_LONGEST_SIDE} pixels: use a .tif")
-    comment = settings if len(settings) < 65000 else ""
+    comment = settings[:_JPEG_LONGEST_COMMENT]
     Image.fromarray(pixels).save(
         file, "JPEG", quality=95, subsampling=0, icc_profile=profile, comment=comment
     )

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Fact, Frame, Kind, first_known, logger
+from rgbw_isp.frame import Fact, Frame, Kind, first_known
 from rgbw_isp.io import vendor
 from rgbw_isp.io.dump import open_dump, open_mipi_bin
 from rgbw_isp.io.simple import open_npy, open_pgm, open_png
 from rgbw_isp.io.source import NOT_A_MOSAIC, RawFile, reading
 from rgbw_isp.io.tiff import open_tiff
 from rgbw_isp.noise import Noise, NoiseLike
+from rgbw_isp.notes import note
 from rgbw_isp.patterns import WHITE, IndexMap, Pattern, RandomLayout, parse_pattern, response_table
 from rgbw_isp.sensor.calibrate import with_white_response
 from rgbw_isp.sensor.levels import READ_STAGES, apply_levels, linearize, peak_of
@@ -150,9 +151,7 @@ def describe_samples(samples: np.ndarray, tags: Tags, options: SensorOptions) ->
     if tags.dump:
         frame = frame.noting(width=Fact(width, "option"), height=Fact(height, "option"))
     if tags.ignored:
-        logger.warning(
-            "the file asks for corrections that are not made: %s", ", ".join(tags.ignored)
-        )
+        note(f"the file asks for corrections that are not made: {', '.join(tags.ignored)}")
         frame = frame.noting(not_applied=Fact(", ".join(tags.ignored), "file"))
     encoding = first_known(options.encoding, tags.encoding, "linear")
     frame = frame.replace(encoding=encoding.value).noting(encoding=encoding)

@@ -7,19 +7,24 @@ from pathlib import Path
 import numpy as np
 
 from rgbw_isp.errors import InputError
-from rgbw_isp.io.source import RawFile, check_size, single_channel
+from rgbw_isp.io.source import RawFile, check_frames, check_size, single_channel
 from rgbw_isp.tags import Tags
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
 
 
+def _head(path: Path) -> bytes:
+    """Enough for a header, so that a file over the limit is refused before it is read."""
+    with path.open("rb") as file:
+        return file.read(2**20)
+
+
 def decode_png(path: Path) -> np.ndarray:
     import imagecodecs
 
-    data = path.read_bytes()
-    check_size(*struct.unpack_from(">2I", data, 16))
-    return imagecodecs.png_decode(data)
+    check_size(*struct.unpack_from(">2I", _head(path), 16))
+    return imagecodecs.png_decode(path.read_bytes())
 
 
 def open_png(path: Path) -> RawFile:
@@ -29,13 +34,12 @@ def open_png(path: Path) -> RawFile:
 
 def open_pgm(path: Path) -> RawFile:
     """Not through Pillow, which rescales the samples and so loses the file's own units."""
-    data = path.read_bytes()
-    header = _PGM_HEADER.match(data)
+    header = _PGM_HEADER.match(_head(path))
     if not header:
         raise InputError("the PGM header is damaged")
     variant, width, height, highest = map(int, header.groups())
     check_size(width, height)
-    body = data[header.end() :]
+    body = path.read_bytes()[header.end() :]
     if variant == 2:
         samples = np.array(body.split(), np.uint16)
     else:
@@ -53,9 +57,11 @@ def open_npy(path: Path) -> RawFile:
     shape = array.shape
     array = array.squeeze() if array.squeeze().ndim >= 2 else array
     if array.ndim == 3 and array.shape[2] in (3, 4):
+        check_size(array.shape[1], array.shape[0])
         array = single_channel(array)
     if array.ndim not in (2, 3):
         raise InputError(f"a raw array is (H, W) or (frames, H, W), not {shape}")
     check_size(array.shape[-1], array.shape[-2])
     stack = array[None] if array.ndim == 2 else array
+    check_frames(len(stack))
     return RawFile(Tags("NumPy array", frames=len(stack)), lambda frame: np.array(stack[frame]))

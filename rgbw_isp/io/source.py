@@ -11,6 +11,7 @@ from rgbw_isp.errors import InputError
 from rgbw_isp.tags import Tags
 
 MAX_PIXELS = 500_000_000
+MAX_FRAMES = 100_000
 NOT_A_MOSAIC = "this is a colour image, not a raw mosaic (`rgbw-isp simulate` makes one from it)"
 
 
@@ -26,6 +27,11 @@ def check_size(width: int, height: int) -> None:
         raise InputError("the image is empty")
     if width * height > MAX_PIXELS:
         raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def check_frames(count: int) -> None:
+    if count > MAX_FRAMES:
+        raise InputError(f"it has more frames than the limit of {MAX_FRAMES:,}")
 
 
 def single_channel(image: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import tifffile
 from rgbw_isp.errors import InputError
 from rgbw_isp.io.dng import describe_dng
 from rgbw_isp.io.raw_tiff import read_description
-from rgbw_isp.io.source import RawFile, check_size, single_channel
+from rgbw_isp.io.source import RawFile, check_frames, check_size, single_channel
 from rgbw_isp.native import thread_count
 from rgbw_isp.tags import Tags
 
@@ -82,6 +82,7 @@ def _plain_tags(page: tifffile.TiffPage, frames: int) -> Tags:
 
 def open_tiff(path: Path) -> RawFile:
     with open_strictly(path) as file:
+        check_frames(len(file.pages))
         top_level = [page.aspage() for page in file.pages]
         nested = [child.aspage() for page in top_level[:1] for child in page.pages or ()]
         sensor = (_PHOTOMETRIC.CFA, _PHOTOMETRIC.LINEAR_RAW)

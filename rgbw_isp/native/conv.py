@@ -47,15 +47,19 @@ def forward(
     addend: Tensor | None,
     slope: float,
     padding: int,
+    overwrite: bool = False,
 ) -> Tensor:
-    output = _empty(len(image), len(weight), *(side + 2 * padding - 2 for side in image.shape[2:]))
-    for name, extra, shape in (("bias", bias, weight.shape[:1]), ("addend", addend, output.shape)):
+    """With `overwrite`, the result may take the addend's memory."""
+    size = len(image), len(weight), *(side + 2 * padding - 2 for side in image.shape[2:])
+    for name, extra, shape in (("bias", bias, weight.shape[:1]), ("addend", addend, size)):
         if extra is not None and (extra.shape, extra.dtype, extra.device) != (
             shape,
             image.dtype,
             image.device,
         ):
             raise ValueError(f"the {name} must be float32 of shape {tuple(shape)} on the CPU")
+    addend = _dense(addend)
+    output = addend if overwrite and addend is not None else _empty(*size)
     _launch("conv", padding, slope, False, image, weight, bias, None, addend, output)
     return output
 

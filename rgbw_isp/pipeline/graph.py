@@ -1,6 +1,6 @@
 """Stages in sequence, with branches: checking their order, and running them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Frame, Kind
+from rgbw_isp.pipeline.raw_stages import Read
 from rgbw_isp.pipeline.stage import STAGE_TYPES, Function, Stage, as_stage
 from rgbw_isp.progress import Progress
 
@@ -79,6 +80,27 @@ def check_order(stages: Sequence[Stage], kinds: Iterable[Kind] = tuple(Kind)) ->
             check_order(stage.stages, possible)
         possible = {stage.produces} if stage.produces else possible.intersection(stage.takes())
     return possible
+
+
+def flattened(stages: Sequence[Stage]) -> list[Stage]:
+    """The stages, with those of each branch in its place."""
+    return [part for s in stages for part in (s.stages if isinstance(s, Branch) else [s])]
+
+
+def open_source(
+    stages: Sequence[Stage], source: Path | Frame, only: int | None
+) -> tuple[Iterator[Frame], Sequence[Stage]]:
+    """The frames to work on, or `only` that one, and the stages that they still need."""
+    reader = stages[0] if stages and isinstance(stages[0], Read) else None
+    if isinstance(source, Path):
+        check_order(stages, [Kind.SAMPLES])
+        return (reader or Read()).frames(source, only), stages
+    if reader:
+        labels = [stage.label for stage in stages]
+        done = [name for name in source.history if name in labels]
+        stages = stages[labels.index(done[-1]) + 1 if done else 1 :]
+    check_order(stages, [source.kind])
+    return iter([source.retag(frames=1)]), stages
 
 
 def run_stage(stage: Stage, frame: Frame, progress: Progress) -> Frame:

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rgbw_isp.atomic import check_output
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Frame, Kind
 from rgbw_isp.io.dng_writer import write_dng
@@ -12,6 +11,9 @@ from rgbw_isp.io.picture import TIFF_SUFFIXES, depth_for, picture_writer
 from rgbw_isp.pipeline.color_stages import Encode
 from rgbw_isp.pipeline.graph import Branch
 from rgbw_isp.pipeline.stage import Stage
+
+PICTURE_MARK = "rgbw_isp_picture"
+_SETTINGS_START_WITHIN = 2**16
 
 
 def is_dng(path: Path) -> bool:
@@ -41,28 +43,49 @@ def _default_config(stage: Stage) -> dict[str, object] | None:
     return type(stage)(name=stage.name).to_config()
 
 
-class Outputs:
-    """The main output and one for each branch. A stack makes TIFF pages, or numbered files."""
+def _branch_file(path: Path, branch: Branch) -> Path:
+    return path.with_suffix(f".{branch.name}{branch.suffix or path.suffix}")
 
-    def __init__(self, path: Path, stages: Sequence[Stage], dump: Path | None) -> None:
+
+def check_formats(path: Path, stages: Sequence[Stage]) -> None:
+    """Refuse a main or branch output whose format cannot hold what its stages make."""
+    depth_for(path, next((s.effective_depth for s in stages if isinstance(s, Encode)), None))
+    for branch in (stage for stage in stages if isinstance(stage, Branch)):
+        if stages_for(_branch_file(path, branch), branch.stages) != branch.stages:
+            raise InputError(
+                f"the branch {branch.name} writes a DNG, so it must end with color_matrix"
+            )
+        check_formats(_branch_file(path, branch), branch.stages)
+
+
+def is_marked(path: Path, text: str) -> bool:
+    """Whether this text is near the start of a picture's settings, whatever its format."""
+    if not path.is_file():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return text.encode() in file.read(_SETTINGS_START_WITHIN)
+    return False
+
+
+class Outputs:
+    """The main output and one for each branch. A stack makes TIFF pages, or numbered files.
+
+    Files that take more than one frame appear when `open_files` is closed.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        stages: Sequence[Stage],
+        dump: Path | None,
+        open_files: contextlib.ExitStack,
+    ) -> None:
         self._targets: dict[str | None, Path] = {None: path}
+        self._targets |= {s.name: _branch_file(path, s) for s in stages if isinstance(s, Branch)}
         self._dump, self._labels = dump, [stage.label for stage in stages]
+        self._open_files = open_files
         self._writers: dict[Path, Callable[[Frame, str], None]] = {}
         self._by_stages = [file for stage in stages for file in stage.output_files()]
-        self._check_depth(path, stages)
-        for branch in (stage for stage in stages if isinstance(stage, Branch)):
-            target = self._targets[branch.name] = path.with_suffix(
-                f".{branch.name}{branch.suffix or path.suffix}"
-            )
-            if stages_for(target, branch.stages) != branch.stages:
-                raise InputError(
-                    f"the branch {branch.name} writes a DNG, so it must end with color_matrix"
-                )
-            self._check_depth(target, branch.stages)
-
-    @staticmethod
-    def _check_depth(path: Path, stages: Sequence[Stage]) -> None:
-        depth_for(path, next((s.effective_depth for s in stages if isinstance(s, Encode)), None))
 
     @staticmethod
     def _file_for(target: Path, number: int, frames: int) -> Path:
@@ -74,8 +97,8 @@ class Outputs:
         assert self._dump
         return self._dump / f"{self._labels.index(label):02}-{label}.tif"
 
-    def check(self, frames: int, inputs: Sequence[Path], force: bool) -> list[Path]:
-        """Every file that will be written, once each is known to be allowed."""
+    def files(self, frames: int) -> list[Path]:
+        """Every file that will be written."""
         files = [
             self._file_for(target, n, frames)
             for target in self._targets.values()
@@ -87,36 +110,29 @@ class Outputs:
         files += self._by_stages
         if len({file.resolve() for file in files}) < len(files):
             raise InputError("two outputs would be written to the same file")
-        for file in files:
-            check_output(file, force=force, inputs=inputs)
         return files
 
-    def _write_picture(
-        self, files: contextlib.ExitStack, path: Path, frame: Frame, settings: str
-    ) -> None:
+    def _write_picture(self, path: Path, frame: Frame, settings: str) -> None:
         if path not in self._writers:
-            self._writers[path] = files.enter_context(picture_writer(path))
+            self._writers[path] = self._open_files.enter_context(picture_writer(path))
         self._writers[path](frame, settings)
 
-    def write_stage(self, files: contextlib.ExitStack, frame: Frame) -> None:
+    def write_stage(self, frame: Frame, fingerprint: str) -> None:
         if self._dump:
             self._write_picture(
-                files,
                 self._dump_file(frame.history[-1]),
                 frame.replace(depth="float"),
-                str(frame.kind),
+                f"{frame.kind} {fingerprint}".strip(),
             )
 
-    def write(
-        self, files: contextlib.ExitStack, number: int, frame: Frame, settings: str, bayer: bool
-    ) -> None:
+    def write(self, number: int, frame: Frame, settings: str, bayer: bool) -> None:
         for name, target in self._targets.items():
             path = self._file_for(target, number, frame.tags.frames)
             result = frame if name is None else frame.branches[name]
             if is_dng(path):
                 write_dng(path, result, settings, bayer=bayer)
             elif path == target:
-                self._write_picture(files, path, result, settings)
+                self._write_picture(path, result, settings)
             else:
                 with picture_writer(path) as write:
                     write(result, settings)

@@ -1,22 +1,22 @@
 """The pipeline that both the command and scripts use."""
 
-import contextlib
-import json
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rgbw_isp.atomic import atomic_write, make_folder
+from rgbw_isp.atomic import atomic_write
 from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Frame, Kind
+from rgbw_isp.frame import Frame
 from rgbw_isp.io.raw import PathLike
 from rgbw_isp.io.source import reading
+from rgbw_isp.notes import note
 from rgbw_isp.pipeline import color_stages, config, raw_stages
-from rgbw_isp.pipeline.graph import Branch, check_order, run_stage
-from rgbw_isp.pipeline.outputs import Outputs, is_dng, stages_for
-from rgbw_isp.pipeline.raw_stages import Read
+from rgbw_isp.pipeline.graph import check_order, flattened, open_source, run_stage
+from rgbw_isp.pipeline.job import Job, run_job
+from rgbw_isp.pipeline.outputs import check_formats, is_dng, stages_for
 from rgbw_isp.pipeline.stage import Function, Stage, as_stage
 from rgbw_isp.progress import Progress, silent
 
@@ -125,33 +125,17 @@ class Pipeline:
 
     def to_toml(self, folder: PathLike | None = None) -> str:
         """The pipeline as a config file that is to lie in `folder`."""
-        for stage in self.stages:
-            for part in stage.stages if isinstance(stage, Branch) else [stage]:
-                if isinstance(part, Function):
-                    raise InputError(
-                        f"the stage {part.label} is a function: only a Stage can be saved"
-                    )
+        for stage in flattened(self.stages):
+            if isinstance(stage, Function):
+                raise InputError(
+                    f"the stage {stage.label} is a function: only a Stage can be saved"
+                )
         return config.to_toml(self.stages, None if folder is None else Path(folder))
 
     def save(self, path: PathLike) -> None:
         text = self.to_toml(Path(path).parent)
         with atomic_write(Path(path)) as file:
             file.write(text.encode())
-
-    def _start(
-        self, source: PathLike | Frame, only: int | None
-    ) -> tuple[Iterator[Frame], Sequence[Stage]]:
-        """The frames to work on, and the stages that they still need."""
-        stages = self.stages
-        reader = stages[0] if stages and isinstance(stages[0], Read) else None
-        if not isinstance(source, Frame):
-            check_order(stages, [Kind.SAMPLES])
-            return (reader or Read()).frames(Path(source), only), stages
-        if reader:
-            done = [name for name in source.history if name in self]
-            stages = stages[self._position(done[-1]) + 1 if done else 1 :]
-        check_order(stages, [source.kind])
-        return iter([source.retag(frames=1)]), stages
 
     def steps(
         self, source: PathLike | Frame, *, frame: int = 0, progress: Progress = silent
@@ -161,7 +145,7 @@ class Pipeline:
         The source is a raw file, or a frame. A pipeline that begins with `Read` takes up a frame
         after the last of its stages that the frame has been through.
         """
-        frames, stages = self._start(source, frame)
+        frames, stages = open_source(self.stages, _as_source(source), frame)
         result = next(frames)
         for stage in stages:
             result = run_stage(stage, result, progress)
@@ -176,8 +160,8 @@ class Pipeline:
         progress: Progress = silent,
     ) -> Frame:
         """The result of the last stage, or of the one named `until`. `frame` picks from a stack."""
-        needed = self if until is None else Pipeline(self.stages[: self._position(until) + 1])
-        frames, stages = needed._start(source, frame)
+        needed = self.stages if until is None else self.stages[: self._position(until) + 1]
+        frames, stages = open_source(needed, _as_source(source), frame)
         result = next(frames)
         for stage in stages:
             result = run_stage(stage, result, progress)
@@ -199,38 +183,38 @@ class Pipeline:
         A .dng gets linear RGB, or a Bayer mosaic with `bayer`. `dump` is a folder for each stage's
         image. `force` replaces existing files, but never an input or a file in `protect`.
         """
+        job = self.job(source, output, force=force, bayer=bayer, dump=dump)
+        outcome = run_job(dataclasses.replace(job, protect=list(map(Path, protect))), progress)
+        if outcome.error:
+            raise outcome.error
+        for message in outcome.notes:
+            note(message)
+        return outcome.files
+
+    def job(
+        self,
+        source: PathLike | Frame,
+        output: PathLike,
+        *,
+        force: bool,
+        bayer: bool,
+        dump: PathLike | None,
+    ) -> Job:
+        """What `process` would do, once the stages are known to suit the output."""
         if bayer and not is_dng(Path(output)):
             raise InputError(f"a Bayer mosaic is written as a .dng, not as {output}")
-        needed = Pipeline(stages_for(Path(output), self.stages))
-        frames, stages = needed._start(source, None)
-        outputs = Outputs(Path(output), stages, Path(dump) if dump else None)
-        inputs = [
-            *map(Path, protect),
-            *(path for stage in self.stages for path in stage.input_files()),
-        ]
-        result = next(frames)
-        if dump:
-            make_folder(Path(dump))
-        written = outputs.check(
-            result.tags.frames,
-            inputs + ([] if isinstance(source, Frame) else [Path(source)]),
-            force,
+        stages = stages_for(Path(output), self.stages)
+        check_formats(Path(output), stages)
+        return Job(
+            source=_as_source(source),
+            output=Path(output),
+            stages=stages,
+            description=config.describe(stages),
+            force=force,
+            bayer=bayer,
+            dump=Path(dump) if dump else None,
         )
 
-        with contextlib.ExitStack() as files:
-            for number in range(result.tags.frames):
-                result = next(frames) if number else result
-                for stage in stages:
-                    result = run_stage(stage, result, progress)
-                    outputs.write_stage(files, result)
-                facts = {name: fact._asdict() for name, fact in result.facts.items()}
-                settings = json.dumps(
-                    {
-                        "rgbw_isp_picture": {
-                            "pipeline": config.describe(needed.stages),
-                            "facts": facts,
-                        }
-                    }
-                )
-                outputs.write(files, number, result, settings, bayer)
-        return written
+
+def _as_source(source: PathLike | Frame) -> Path | Frame:
+    return source if isinstance(source, Frame) else Path(source)

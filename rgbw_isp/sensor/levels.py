@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Fact, Frame, Kind, first_known, logger
+from rgbw_isp.frame import Fact, Frame, Kind, first_known
+from rgbw_isp.notes import note
 from rgbw_isp.patterns import WHITE
 
 # The history of a frame that is levelled outside a pipeline, so that one can take it from there.
@@ -49,10 +50,10 @@ def _infer_white(frame: Frame, black: float) -> float:
     bits = next((b for b in depths if peak <= 2**b * 1.1 and black < 2**b - 1), depths[-1])
     if not is_float:
         bits = min(bits, int(np.iinfo(frame.pixels.dtype).max).bit_length())
-    logger.warning(
-        "the file states no white level; its samples reach %g, so they are taken as %d-bit "
-        "(white %d). Pass --white if that is wrong", peak, bits, 2**bits - 1,
-    )  # fmt: skip
+    note(
+        f"the file states no white level; its samples reach {peak:g}, so they are taken as "
+        f"{bits}-bit (white {2**bits - 1}). Pass --white if that is wrong"
+    )
     return 2.0**bits - 1
 
 

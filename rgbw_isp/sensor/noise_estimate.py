@@ -16,6 +16,9 @@ _MOST_BLOCKS = 3600
 _BRIGHTNESS_BINS = 8
 # The share of a photograph's middle-band texture power that remains in the high band.
 _TEXTURE_FALL_OFF = 0.4
+# Clean photographs hold white grain of about this share of their mean level. No statistic of a
+# mosaic tells it from noise, so that much is always taken to be part of the scene.
+_SCENE_GRAIN = 0.016
 
 
 def _cosine_basis() -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +86,8 @@ def estimate_noise(
     # Block by block: one large product would wake BLAS threads, whose spinning slows what follows.
     spectrum = _BASIS @ (blocks / gain[filters])[..., None]
 
+    mean_level = max(float(spectrum[:, 0, 0].mean()) / _SIDE, 0)
+
     color, above_smooth = _BASIS @ chroma[filters], _FREQUENCY >= 2
     detail = _without(spectrum[:, above_smooth], color[:, above_smooth])[..., 0]
     texture = np.mean(detail[:, _FREQUENCY[above_smooth] <= 4] ** 2, 1)
@@ -123,6 +128,11 @@ def estimate_noise(
     parameters = parameters * np.clip(
         (1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1
     )
+
+    typical = np.mean(
+        (parameters[:-1] / gain[present] + parameters[-1] * mean_level) / gain[present]
+    )
+    parameters *= max(1 - (_SCENE_GRAIN * mean_level) ** 2 / (typical + 1e-20), 0)
 
     read = np.full(len(responses), parameters[:-1].mean())
     read[present] = parameters[:-1]

@@ -1,5 +1,7 @@
 """Generated scenes: layers of textured, overlapping shapes of power-law size ("dead leaves")."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from rgbw_isp.training.textures import (
 _OVERSAMPLING = 2
 _SCENES_PER_BANK = 64
 _PHOTOGRAPH_SHARE = 0.2
+_GIVEN_PHOTOGRAPH_SHARE = 0.35
 # Vivid scenes have sharp edges between strong colours; in the rest, detail is mostly grey.
 _VIVID_SHARE = 0.45
 
@@ -140,17 +143,26 @@ def _leaves_scene(rng: np.random.Generator, size: int, bank: Tensor, vivid: bool
     return scene * (1 + drift)
 
 
-def _photograph_scene(rng: np.random.Generator, size: int) -> Tensor:
-    """A turned and recoloured piece of a photograph, shrunk so that it is sharp."""
-    photo = photograph(rng.choice(COLOR_PHOTOGRAPHS))
+def _piece_of(rng: np.random.Generator, photo: Tensor, size: int, reach: float) -> Tensor:
+    """A turned piece, to be shrunk so that it is sharp. A `reach` of 1 goes to the edges."""
     angle, step = rng.uniform(0, 2 * np.pi) * (rng.random() < 0.6), rng.uniform(0.5, 1.0)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     span = turn * step * size / np.array(photo.shape[:0:-1])[:, None]
-    affine = torch.from_numpy(np.c_[span, rng.uniform(-0.5, 0.5, 2)]).float()
+    affine = torch.from_numpy(np.c_[span, rng.uniform(-reach, reach, 2)]).float()
     grid = functional.affine_grid(affine[None], [1, 3, size, size], align_corners=False)
-    piece = functional.grid_sample(photo[None], grid, "bicubic", "reflection", False)[0]
+    return functional.grid_sample(photo[None], grid, "bicubic", "reflection", False)[0]
+
+
+def _recolored(rng: np.random.Generator, piece: Tensor) -> Tensor:
     piece = piece[rng.permutation(3).tolist()]
     return torch.lerp(piece.mean(0), piece, rng.uniform(0.4, 1.4))
+
+
+def _detailed_piece(rng: np.random.Generator, photos: Sequence[Tensor], size: int) -> Tensor:
+    """The busiest of a few pieces: much of a photograph is sky or out of focus."""
+    pieces = (_piece_of(rng, photos[n], size, 0.85) for n in rng.integers(len(photos), size=3))
+    piece = max(pieces, key=lambda piece: piece.diff().abs().mean().item())
+    return _recolored(rng, piece) if rng.random() < 0.4 else piece
 
 
 def _through_camera(rng: np.random.Generator, scene: Tensor, vivid: bool) -> Tensor:
@@ -172,7 +184,9 @@ def _through_camera(rng: np.random.Generator, scene: Tensor, vivid: bool) -> Ten
     return (image[0] + torch.from_numpy(grain).float()).clamp(0, 1)
 
 
-def generate_scenes(count: int, size: int, seed: int | tuple[int, ...]) -> Tensor:
+def generate_scenes(
+    count: int, size: int, seed: int | tuple[int, ...], photos: Sequence[Tensor] = ()
+) -> Tensor:
     """`count` display-encoded scenes in 0..1, as (count, 3, size, size) float16."""
     rng = np.random.default_rng(seed)
     scenes = torch.empty(count, 3, size, size, dtype=torch.float16)
@@ -180,8 +194,11 @@ def generate_scenes(count: int, size: int, seed: int | tuple[int, ...]) -> Tenso
         if index % _SCENES_PER_BANK == 0:
             bank = texture_bank(rng, 48)
         vivid = rng.random() < _VIVID_SHARE
-        if rng.random() < _PHOTOGRAPH_SHARE:
-            scene = _photograph_scene(rng, size * _OVERSAMPLING)
+        if photos and rng.random() < _GIVEN_PHOTOGRAPH_SHARE:
+            scene = _detailed_piece(rng, photos, size * _OVERSAMPLING)
+        elif rng.random() < _PHOTOGRAPH_SHARE:
+            photo = photograph(rng.choice(COLOR_PHOTOGRAPHS))
+            scene = _recolored(rng, _piece_of(rng, photo, size * _OVERSAMPLING, 0.5))
         else:
             scene = _leaves_scene(rng, size * _OVERSAMPLING, bank, vivid)
         scenes[index] = _through_camera(rng, scene, vivid)

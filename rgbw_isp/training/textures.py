@@ -1,13 +1,19 @@
 """Grey textures that scenes are painted with, and the photographs mixed in among them."""
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from rgbw_isp.io.folders import list_files
+from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
 
 TEXTURE_SIZE = 256
+_LONGEST_SIDE = 1280
 
 # Every one is CC0 or in the public domain and ships inside scikit-image's wheel.
 COLOR_PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
@@ -27,6 +33,17 @@ def photograph(name: str) -> Tensor:
 
     pixels = torch.from_numpy(np.atleast_3d(getattr(skimage.data, name)()) / 255).float()
     return pixels.permute(2, 0, 1).expand(3, -1, -1)
+
+
+def read_photographs(folder: Path) -> list[Tensor]:
+    """As (3, H, W). Large ones are shrunk, which removes their own camera's artefacts."""
+    photos = []
+    for path in list_files([folder], PHOTO_SUFFIXES):
+        photo = torch.from_numpy(read_photo(path)).permute(2, 0, 1)[None]
+        scale = min(_LONGEST_SIDE / max(photo.shape), 1)
+        size = [max(round(side * scale), 1) for side in photo.shape[2:]]
+        photos.append(functional.interpolate(photo, size, mode="bicubic", antialias=True)[0])
+    return photos
 
 
 def fractal_noise(rng: np.random.Generator, size: int, slope: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from rgbw_isp.cfa import CFA
 from rgbw_isp.color.spaces import decode_srgb
 from rgbw_isp.demosaicing.muon import Muon
 from rgbw_isp.demosaicing.sites import Sites, turn
-from rgbw_isp.demosaicing.weights import load_network, save_network
+from rgbw_isp.demosaicing.weights import SHIPPED, load_network, save_network
 from rgbw_isp.errors import InputError
 from rgbw_isp.io.folders import list_files
 from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
@@ -115,7 +115,7 @@ def _new_network(model: str, marked: bool, seed: int) -> nn.Module:
         torch.default_generator.manual_seed(seed)
         if model == "cnn":
             return StudyNetwork(marked)
-        start = load_network()
+        start = load_network(SHIPPED["dip"])
         network = Upsampler(**start.config)
     network.demosaicer.load_state_dict(start.state_dict())
     return network

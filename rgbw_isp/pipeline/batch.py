@@ -1,0 +1,223 @@
+"""Many raws through one pipeline, here or on a cluster."""
+
+import bisect
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from rgbw_isp.atomic import check_output, make_folder
+from rgbw_isp.errors import InputError
+from rgbw_isp.executors import Workers, run_on
+from rgbw_isp.io.folders import list_files, output_names
+from rgbw_isp.io.picture import OUTPUT_SUFFIXES, TIFF_SUFFIXES
+from rgbw_isp.io.raw import RAW_SUFFIXES, PathLike
+from rgbw_isp.io.source import reading
+from rgbw_isp.notes import collecting
+from rgbw_isp.pipeline.graph import Branch, flattened
+from rgbw_isp.pipeline.job import Job, Outcome, file_digest, run_job, run_jobs
+from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_marked
+from rgbw_isp.pipeline.pipeline import Pipeline
+from rgbw_isp.pipeline.raw_stages import Demosaic
+from rgbw_isp.pipeline.stage import Function, Stage
+from rgbw_isp.progress import Progress, silent
+
+
+def _find_raws(sources: Sequence[Path], output: Path) -> list[Path]:
+    """A folder that is also the output holds the last run's pictures, which are not inputs."""
+    named, folder = set(sources), output.resolve()
+    return [
+        raw
+        for raw in list_files(sources, RAW_SUFFIXES)
+        if raw in named or raw.parent.resolve() != folder or not is_marked(raw, PICTURE_MARK)
+    ]
+
+
+def _recipe(job: Job, files: Sequence[Path]) -> str:
+    """A digest of all that decides a picture besides its raw."""
+    digest = hashlib.sha256(json.dumps([job.description, job.bayer]).encode())
+    for path in files:
+        with reading(path):
+            digest.update(file_digest(path).encode())
+    # A function may depend on anything, so only this run's own pictures count as complete.
+    if any(isinstance(stage, Function) for stage in flattened(job.stages)):
+        digest.update(secrets.token_bytes(16))
+    return digest.hexdigest()
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _jobs_into(folder: Path, template: Job, raws: Sequence[Path], many: bool) -> Iterator[Job]:
+    suffix = template.output.suffix
+    branches = [stage for stage in template.stages if isinstance(stage, Branch)]
+    numbered = any(
+        s not in TIFF_SUFFIXES for s in (suffix, *(b.suffix or suffix for b in branches))
+    )
+    names = output_names(raws, suffix, [branch.name for branch in branches], numbered)
+    # Each job guards only the inputs that it could reach, or a batch would take quadratic time.
+    inputs = {_identity(raw) for raw in raws if raw.exists()}
+    exposed = sorted(
+        (path.name.casefold(), path)
+        for path in folder.iterdir()
+        if path.exists() and _identity(path) in inputs
+    )
+    for raw, name in zip(raws, names, strict=True):
+        stem = Path(name).stem
+        first, last = (bisect.bisect(exposed, (stem.casefold() + end,)) for end in ("-", "/"))
+        yield dataclasses.replace(
+            template,
+            source=raw,
+            output=folder / name,
+            dump=template.dump / stem if template.dump and many else template.dump,
+            protect=[path for _, path in exposed[first:last]],
+        )
+
+
+def _fit_first(
+    pipeline: Pipeline, stage: Demosaic, raws: Sequence[Path], fit: Path, progress: Progress
+) -> Path | None:
+    """Fit to the first raw that can be read, and return which that was."""
+    fitting = pipeline.configure(**{stage.label: {"save_fit": fit}})
+    for raw in raws:
+        # Its errors and notes are told when the batch gets to it.
+        with contextlib.suppress(InputError), collecting([]):
+            if pipeline.run(raw, until=pipeline.stages[0].label).is_mosaic:
+                fitting.run(raw, until=stage.label, progress=progress)
+                return raw
+    return None
+
+
+def _with_stages(job: Job, change: Callable[[Stage], Stage]) -> Job:
+    stages = [
+        stage.model_copy(update={"stages": tuple(map(change, stage.stages))})
+        if isinstance(stage, Branch)
+        else change(stage)
+        for stage in job.stages
+    ]
+    return dataclasses.replace(job, stages=stages)
+
+
+@contextlib.contextmanager
+def _sharing_a_fit(
+    pipeline: Pipeline, template: Job, raws: Sequence[Path], progress: Progress
+) -> Iterator[Job]:
+    stage = next((s for s in pipeline if isinstance(s, Demosaic) and s.method == "dip"), None)
+    if stage is None:
+        raise InputError("only the method dip has a fit to share")
+    # Beside the pictures, where other machines can read it.
+    temporary = template.output.with_name(f".rgbw-isp-{secrets.token_hex(6)}.fit")
+    fit = stage.save_fit or temporary
+    check_output(fit, force=template.force, inputs=[*raws, *stage.input_files()])
+    try:
+        first = _fit_first(pipeline, stage, raws, fit, progress)
+        if first:
+            fitted = stage.changed({"method": "fast", "weights": fit, "save_fit": None})
+            template = dataclasses.replace(
+                _with_stages(template, lambda s: fitted if s is stage else s),
+                description=template.description | {"shared_fit": file_digest(first)},
+            )
+        yield template
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _run_elsewhere(
+    jobs: Sequence[Job], workers: Workers, report: Callable[[Outcome], None]
+) -> None:
+    def portable(job: Job) -> Job:
+        """A worker has a working folder of its own."""
+        assert isinstance(job.source, Path)
+        return dataclasses.replace(
+            _with_stages(job, lambda stage: stage.changed({}, Path.cwd())),
+            source=job.source.absolute(),
+            output=job.output.absolute(),
+            dump=job.dump and job.dump.absolute(),
+            protect=[path.absolute() for path in job.protect],
+        )
+
+    def take(number: int, future: Future[Outcome]) -> None:
+        job = jobs[number]
+        assert isinstance(job.source, Path)
+        try:
+            outcome = future.result()
+        except Exception as error:  # such as a file that ends every worker it is given to
+            outcome = Outcome(None, error=error)
+        report(dataclasses.replace(outcome, source=job.source))
+
+    run_on(workers, [functools.partial(run_job, portable(job)) for job in jobs], take)
+
+
+def process_batch(
+    sources: PathLike | Sequence[PathLike],
+    output: PathLike,
+    pipeline: Pipeline | None = None,
+    *,
+    suffix: str | None = None,
+    force: bool = False,
+    bayer: bool = False,
+    dump: PathLike | None = None,
+    share_fit: bool = False,
+    executor: Workers | None = None,
+    report: Callable[[Outcome], None] = lambda outcome: None,
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """Process raws and folders of them as `rgbw-isp process` does, and return each one's outcome.
+
+    `output` is a folder, or a file for one raw. A raw that fails does not stop the rest. In a
+    folder, pictures that are complete for the same raw and settings are skipped. `executor` is a
+    `concurrent.futures.Executor` or a Dask client. `report` gets each outcome when it is known.
+    """
+    given = [Path(p) for p in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    target, pipeline = Path(output), pipeline or Pipeline()
+    raws, many = _find_raws(given, target), len(given) != 1 or given[0].is_dir()
+    into_folder = many or target.is_dir() or os.fspath(output).endswith("/")
+    suffix = suffix and "." + suffix.lower().removeprefix(".")
+    if into_folder:
+        if target.suffix.lower() in OUTPUT_SUFFIXES and not target.is_dir():
+            raise InputError(f"there are several inputs, so -o must be a folder, not {output}")
+        if suffix not in (None, *OUTPUT_SUFFIXES):
+            raise InputError(f"unknown format {suffix}: give one of {', '.join(OUTPUT_SUFFIXES)}")
+        target = target / f"picture{suffix or ('.dng' if bayer else '.tif')}"
+    elif suffix not in (None, target.suffix.lower()):
+        raise InputError(f"the format {suffix} does not match the output {output}")
+    if len(raws) > 1 and not share_fit and any(stage.output_files() for stage in pipeline):
+        raise InputError("with several inputs, --save-fit needs --share-fit")
+    if not raws:
+        return []
+    template = pipeline.job(raws[0], target, force=force, bayer=bayer, dump=dump)
+    outcomes: dict[Path | None, Outcome] = {}
+
+    def finished(outcome: Outcome) -> None:
+        outcomes[outcome.source] = outcome
+        report(outcome)
+        if many:
+            progress("files", len(outcomes), len(raws))
+
+    with contextlib.ExitStack() as cleanup:
+        if into_folder:
+            make_folder(target.parent)
+        else:
+            check_output(target, force=force, inputs=raws)
+        if share_fit:
+            template = cleanup.enter_context(_sharing_a_fit(pipeline, template, raws, progress))
+        jobs = [template]
+        if into_folder:
+            files = [path for stage in pipeline for path in stage.input_files()]
+            template = dataclasses.replace(template, recipe=_recipe(template, files))
+            jobs = list(_jobs_into(target.parent, template, raws, many))
+        if many:
+            progress("files", 0, len(raws))
+        if executor is None:
+            run_jobs(jobs, finished, progress)
+        else:
+            _run_elsewhere(jobs, executor, finished)
+    return [outcomes[raw] for raw in raws]

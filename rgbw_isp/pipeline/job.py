@@ -1,0 +1,163 @@
+"""A source on its way to its output files, and running many with their I/O overlapped."""
+
+import contextlib
+import hashlib
+import json
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rgbw_isp.atomic import check_output, make_folder
+from rgbw_isp.frame import Frame
+from rgbw_isp.notes import collecting
+from rgbw_isp.pipeline.graph import open_source, run_stage
+from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_marked
+from rgbw_isp.pipeline.stage import Stage
+from rgbw_isp.progress import Progress, silent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """Plain values, so that it can be sent to another machine."""
+
+    source: Path | Frame
+    output: Path
+    stages: Sequence[Stage]
+    description: dict[str, Any]  # of the pipeline, to keep in the pictures
+    force: bool = False
+    bayer: bool = False
+    dump: Path | None = None
+    protect: Sequence[Path] = ()
+    # A digest of the settings. With one, outputs made from the same source and digest are kept.
+    recipe: str | None = None
+
+
+@dataclass
+class Outcome:
+    """What became of one source. `skipped` means that its files were complete already."""
+
+    source: Path | None
+    files: list[Path] = field(default_factory=list)
+    skipped: bool = False
+    error: Exception | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def file_digest(path: Path, salt: str = "") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha256(salt.encode())).hexdigest()
+
+
+class _Run:
+    """A job's three parts, which run on three threads. An error ends this job and no other."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.outcome = Outcome(job.source if isinstance(job.source, Path) else None)
+        self.open_files = contextlib.ExitStack()
+        self.fingerprint = ""
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with collecting(self.outcome.notes):
+                yield
+        except Exception as error:
+            self.outcome.error = self.outcome.error or error
+
+    def _claim_outputs(self, frames: int) -> None:
+        job, inputs = self.job, list(self.job.protect)
+        inputs += [path for stage in job.stages for path in stage.input_files()]
+        if isinstance(job.source, Path):
+            inputs.append(job.source)
+            self.fingerprint = file_digest(job.source, job.recipe) if job.recipe else ""
+        self.outputs = Outputs(job.output, self.stages, job.dump, self.open_files)
+        if job.dump:
+            make_folder(job.dump)
+        files = self.outcome.files = self.outputs.files(frames)
+        own = [bool(self.fingerprint) and is_marked(file, self.fingerprint) for file in files]
+        self.outcome.skipped = all(own) and not job.force
+        for file, is_own in zip([] if self.outcome.skipped else files, own, strict=False):
+            check_output(file, force=job.force or is_own, inputs=inputs)
+
+    def read(self) -> Iterator[tuple[int, Frame | None]]:
+        """Each frame with its number, and then None to mark the end."""
+        with self._guarded():
+            frames, self.stages = open_source(self.job.stages, self.job.source, None)
+            frame: Frame | None = next(frames)
+            assert frame
+            self._claim_outputs(frame.tags.frames)
+        number = 0
+        while not (self.outcome.error or self.outcome.skipped) and frame:
+            yield number, frame
+            number, frame = number + 1, None
+            with self._guarded():
+                frame = next(frames, None)
+        yield number, None
+
+    def develop(self, frame: Frame, progress: Progress) -> Frame:
+        with self._guarded():
+            for stage in () if self.outcome.error else self.stages:
+                frame = run_stage(stage, frame, progress)
+                self.outputs.write_stage(frame, self.fingerprint)
+        return frame
+
+    def write(self, number: int, frame: Frame) -> None:
+        with self._guarded():
+            settings = {"fingerprint": self.fingerprint} if self.fingerprint else {}
+            facts = {name: fact._asdict() for name, fact in frame.facts.items()}
+            text = {PICTURE_MARK: settings | {"pipeline": self.job.description, "facts": facts}}
+            if not self.outcome.error:
+                self.outputs.write(number, frame, json.dumps(text), self.job.bayer)
+
+    def finish(self, report: Callable[[Outcome], None]) -> None:
+        """Put the open files in their places, or drop them after an error."""
+        try:
+            with self.open_files:
+                if self.outcome.error:
+                    raise self.outcome.error
+        except Exception as error:
+            # Its traceback would keep every failed file's frames in memory.
+            traceback.clear_frames(error.__traceback__)
+            self.outcome.error, self.outcome.files = error, []
+        report(self.outcome)
+
+
+def run_jobs(jobs: Iterable[Job], report: Callable[[Outcome], None], progress: Progress) -> None:
+    """Compute on this thread, while one reads the next frame and one writes the last.
+
+    `report` is called from the writing thread, in the order of the jobs.
+    """
+    items = ((run, *item) for run in map(_Run, jobs) for item in run.read())
+    with (
+        contextlib.ExitStack() as unfinished,
+        ThreadPoolExecutor(1) as reader,
+        ThreadPoolExecutor(1) as writer,
+    ):
+        reading, writing = reader.submit(next, items, None), []
+        while item := reading.result():
+            reading = reader.submit(next, items, None)
+            run, number, frame = item
+            if frame is None:
+                writing.append(writer.submit(run.finish, report))
+                continue
+            if not number:
+                unfinished.push(run.open_files)
+            if frame.tags.frames > 1:
+                progress("frames", number, frame.tags.frames)
+            frame = run.develop(frame, progress)
+            # Waiting here keeps at most one finished frame in memory.
+            while writing:
+                writing.pop(0).result()
+            writing.append(writer.submit(run.write, number, frame))
+        for future in writing:
+            future.result()
+
+
+def run_job(job: Job, progress: Progress = silent) -> Outcome:
+    outcomes: list[Outcome] = []
+    run_jobs([job], outcomes.append, progress)
+    return outcomes[0]
