@@ -1,6 +1,7 @@
 """Output files that are either whole or absent."""
 
 import contextlib
+import io
 import os
 import secrets
 import tempfile
@@ -33,16 +34,23 @@ def make_folder(path: Path) -> None:
         raise InputError(f"cannot make the folder {path}: {error.strerror}") from None
 
 
+class _CheckedWriter(io.BufferedWriter):
+    """Given a descriptor, Pillow and NumPy write to it themselves and can miss a full disk."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation
+
+
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     target = path.resolve()
     partial = target.with_name(f".rgbw-isp-{secrets.token_hex(6)}.part")
     try:
-        with partial.open("xb") as file:
+        with _CheckedWriter(io.FileIO(partial, "x")) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            os.fsync(file.raw.fileno())
         partial.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,7 +1,11 @@
 import pytest
+import tifffile
 import torch
+from PIL import Image
+from samples import counts, photo
 
-from rgbw_isp import native
+from rgbw_isp import native, simulate, write_raw
+from rgbw_isp.cli import main
 
 HAS_CUDA = torch.cuda.is_available() and native.cuda_version() is not None
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not HAS_CUDA, reason="no CUDA device"))
@@ -42,3 +46,19 @@ def set_threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder of sample files; gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray((photo() * 255).round().astype("u1")).save("photo.png")
+    write_raw("raw.tiff", simulate(photo()))
+    tifffile.imwrite("plain.tif", counts())
+
+    def run(line, *more):
+        with pytest.raises(SystemExit) as ended:
+            main([*line.split(), *more])
+        return ended.value.code, *capsys.readouterr()
+
+    return run

@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -138,3 +139,8 @@ def libraw_linear(raw):
     """LibRaw's linear sRGB for an open rawpy file, as shot and with no brightening."""
     options = {"use_camera_wb": True, "no_auto_bright": True, "adjust_maximum_thr": 0}
     return raw.postprocess(gamma=(1, 1), output_bps=16, **options) / 65535
+
+
+def contents():
+    """Of every file under the working folder."""
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}

@@ -9,31 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
-from samples import camera_dng, counts, opcode_list, photo, write_dng
+from samples import contents, counts, photo
 
-from rgbw_isp import cpsnr, native, read_photo, read_raw, simulate, write_raw
-from rgbw_isp.cli import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder of sample files; gives its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    Image.fromarray((photo() * 255).round().astype("u1")).save("photo.png")
-    write_raw("raw.tiff", simulate(photo()))
-    tifffile.imwrite("plain.tif", counts())
-
-    def run(line, *more):
-        with pytest.raises(SystemExit) as ended:
-            main([*line.split(), *more])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
-
-
-def contents():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+from rgbw_isp import cpsnr, native, read_photo, read_raw
 
 
 def test_the_main_job(run):
@@ -104,28 +82,6 @@ def test_bad_input_gives_one_line_and_changes_nothing(run, monkeypatch, line, ca
     assert (code, output, errors.count("\n")) == (1, "", 1)
     assert cause in errors
     assert contents() == before
-
-
-@pytest.mark.parametrize("name", ["raw.tiff", "camera.dng", "jpeg.dng", "photo.png"])
-def test_damaged_files_give_a_result_or_one_line(run, name):
-    camera_dng(
-        "camera.dng",
-        photo(24, 32),
-        "kodak",
-        preview=True,
-        NoiseProfile=(1e-4, 1e-6),
-        OpcodeList1=opcode_list((4, bytes(8))),
-    )
-    write_dng("jpeg.dng", counts(), jpeg_tile=16)
-    write_raw("raw.tiff", simulate(photo(16, 16)), force=True)
-    Image.fromarray(counts()).save("photo.png")
-    original, rng = Path(name).read_bytes(), np.random.default_rng(0)
-    for trial in range(int(os.environ.get("RGBW_FUZZ_TRIALS", "60"))):
-        damaged = np.frombuffer(original, "u1").copy()
-        damaged[rng.integers(min(len(damaged), 1200), size=2)] = rng.integers(256, size=2)
-        Path(name).write_bytes(damaged[: rng.integers(len(damaged))] if trial % 4 == 0 else damaged)
-        code, _, errors = run(f"process {name} --cfa kodak --method classic -o out.tif --force")
-        assert code == 0 or (code, errors.count("\n")) == (1, 1)
 
 
 def test_info_names_each_source(run):

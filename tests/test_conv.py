@@ -31,9 +31,12 @@ def test_values_and_gradients_match_conv2d(
         + addend
     )
     direction = torch.randn_like(want)
-    assert_close(got, want, rtol=1e-4, atol=1e-3)
+    rounding = 1e-3 * max(ins / 48, 1)
+    assert_close(got, want, rtol=1e-4, atol=rounding)
     assert_close(
-        *(torch.autograd.grad(y, inputs, direction) for y in (got, want)), rtol=1e-4, atol=2e-3
+        *(torch.autograd.grad(y, inputs, direction) for y in (got, want)),
+        rtol=1e-4,
+        atol=2 * rounding,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rgbw_isp.errors import InputError
 from rgbw_isp.tags import GainMap, Region, ValueMap
 
 _VIGNETTE, _BAD_VALUE, _BAD_LIST, _MAP_TABLE, _MAP_POLYNOMIAL, _GAIN_MAP = 3, 4, 5, 7, 8, 9
@@ -14,6 +15,7 @@ _NAMES = {
     11: "DeltaPerColumn", 12: "ScalePerRow", 13: "ScalePerColumn", 14: "WarpRectilinear2",
 }  # fmt: skip
 _REGION_BYTES = 32
+_MOST_OPCODES = 256
 
 
 @dataclass
@@ -25,8 +27,10 @@ class Corrections:
 
 
 def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    position = 4
-    for _ in range(int.from_bytes(data[:4])):
+    position, count = 4, int.from_bytes(data[:4])
+    if count > _MOST_OPCODES:
+        raise InputError(f"a list of {count} DNG opcodes is over the limit of {_MOST_OPCODES}")
+    for _ in range(count):
         code, _, _, length = struct.unpack_from(">4I", data, position)
         position += 16 + length
         yield code, data[position - length : position]

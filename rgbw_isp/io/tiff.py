@@ -11,7 +11,7 @@ import tifffile
 from rgbw_isp.errors import InputError
 from rgbw_isp.io.dng import describe_dng
 from rgbw_isp.io.raw_tiff import read_description
-from rgbw_isp.io.source import RawFile, check_frames, check_size, single_channel
+from rgbw_isp.io.source import MAX_FRAMES, RawFile, check_frames, check_size, single_channel
 from rgbw_isp.native import thread_count
 from rgbw_isp.tags import Tags
 
@@ -30,7 +30,7 @@ def open_strictly(path: Path) -> Iterator[tifffile.TiffFile]:
     tifffile.logger().addFilter(refuse)
     try:
         with tifffile.TiffFile(path) as file:
-            if not len(file.pages):
+            if not file.pages:
                 raise InputError("the file is truncated or damaged (it has no image)")
             yield file
     finally:
@@ -82,7 +82,10 @@ def _plain_tags(page: tifffile.TiffPage, frames: int) -> Tags:
 
 def open_tiff(path: Path) -> RawFile:
     with open_strictly(path) as file:
-        check_frames(len(file.pages))
+        # Not len(), which would follow an endless chain of pages to its end.
+        with contextlib.suppress(IndexError):
+            file.pages[MAX_FRAMES]
+            check_frames(MAX_FRAMES + 1)
         top_level = [page.aspage() for page in file.pages]
         nested = [child.aspage() for page in top_level[:1] for child in page.pages or ()]
         sensor = (_PHOTOMETRIC.CFA, _PHOTOMETRIC.LINEAR_RAW)
