@@ -1,11 +1,15 @@
 """Timing, tables and test pictures for the benchmarks."""
 
 import argparse
+import multiprocessing
+import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +69,37 @@ def race(
                 wait()
                 found.append(time.perf_counter() - start)
     return [statistics.median(found) for found in times]
+
+
+def one_thread_each() -> ProcessPoolExecutor:
+    """A process for each core, which gets through many images faster than threads on one do."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    return ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn"))
+
+
+def gigabytes(field: str) -> float:
+    """VmRSS is this process's memory now, and VmHWM its peak. Linux only."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+
+def _with_peak(function: Callable[..., float], *arguments: object) -> tuple[float, float]:
+    return function(*arguments), gigabytes("VmHWM")
+
+
+def in_new_process(function: Callable[..., float], *arguments: object) -> tuple[float, float]:
+    """The function's result and its process's peak gigabytes."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def pyplot():
+    import matplotlib
+
+    matplotlib.use("agg")
+    import matplotlib.pyplot
+
+    return matplotlib.pyplot
 
 
 def run_command(arguments: Iterable[object]) -> tuple[float, float]:

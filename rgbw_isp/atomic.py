@@ -47,10 +47,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     partial = target.with_name(f".rgbw-isp-{secrets.token_hex(6)}.part")
     try:
-        with _CheckedWriter(io.FileIO(partial, "x")) as file:
+        with io.FileIO(partial, "x") as raw, _CheckedWriter(raw) as file:
             yield file
             file.flush()
-            os.fsync(file.raw.fileno())
+            os.fsync(raw.fileno())
         partial.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None

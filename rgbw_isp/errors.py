@@ -1,5 +1,13 @@
 """The error that means "the input is wrong", as opposed to "the program is"."""
 
+from collections.abc import Collection
+
 
 class InputError(ValueError):
     """A file, option or value cannot be used. The message is one line that names the cause."""
+
+
+def check_choice(what: str, choices: Collection[str], name: str) -> str:
+    if name not in choices:
+        raise InputError(f"unknown {what} {name!r}: give one of {', '.join(choices)}")
+    return name

@@ -1,4 +1,4 @@
-"""Turning and resizing images."""
+"""Turning, cropping and resizing images."""
 
 import numpy as np
 
@@ -9,6 +9,12 @@ def orient(image: np.ndarray, orientation: int) -> np.ndarray:
         image = image.swapaxes(0, 1)
     turn = (orientation - 1) % 4
     return image[:: -1 if turn > 1 else 1, :: -1 if turn in (1, 2) else 1]
+
+
+def centre_square(image: np.ndarray, side: int | None) -> np.ndarray:
+    """A view of at most `side` by `side` pixels; all of the image for None."""
+    top, left = (max(size - (side or size), 0) // 2 for size in image.shape[:2])
+    return image[top:, left:][:side, :side]
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -1,11 +1,7 @@
 import pytest
-import tifffile
 import torch
-from PIL import Image
-from samples import counts, photo
 
-from rgbw_isp import native, simulate, write_raw
-from rgbw_isp.cli import main
+from rgbw_isp import native
 
 HAS_CUDA = torch.cuda.is_available() and native.cuda_version() is not None
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not HAS_CUDA, reason="no CUDA device"))
@@ -51,6 +47,14 @@ def set_threads():
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     """Runs a command line in a folder of sample files; gives its exit code, output and errors."""
+    # Imported here, so that the kernels' tests need only PyTorch.
+    import tifffile
+    from PIL import Image
+    from samples import counts, photo
+
+    from rgbw_isp import simulate, write_raw
+    from rgbw_isp.cli import main
+
     monkeypatch.chdir(tmp_path)
     Image.fromarray((photo() * 255).round().astype("u1")).save("photo.png")
     write_raw("raw.tiff", simulate(photo()))

@@ -1,4 +1,5 @@
 import functools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +8,10 @@ from numpy.testing import assert_allclose
 from samples import photo, sense
 
 from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
+from rgbw_isp.demosaicing import fit
 from rgbw_isp.demosaicing.capture import Capture
-from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
+from rgbw_isp.demosaicing.inference import predict, sites_in
+from rgbw_isp.demosaicing.tiles import run_tiled
 from rgbw_isp.demosaicing.weights import SHIPPED, load_network
 from rgbw_isp.patterns import NAMED_TILES
 
@@ -30,11 +33,34 @@ def test_the_fit_helps_repeats_and_reports_progress(device):
     state = torch.get_rng_state()
     with torch.inference_mode():
         fitted = run(progress=lambda *call: calls.append(call))
-    assert cpsnr(photo(), fitted) > cpsnr(photo(), run("fast")) + 0.1
+    assert cpsnr(photo(), fitted) > cpsnr(photo(), run(effort=0)) + 0.1
     assert torch.equal(state, torch.get_rng_state())
     assert {job for job, done, total in calls if done == total} == {"fitting", "demosaicing"}
     if device == "cpu":
         assert np.array_equal(fitted, run()) and not np.array_equal(fitted, run(seed=1))
+
+
+@pytest.mark.parametrize("rate", [0.5, float("nan")])
+def test_a_fit_that_goes_wrong_stops_and_is_dropped(monkeypatch, tmp_path, rate):
+    for name, value in {"_RATE": rate, "_STEPS_PER_EXAM": 3, "_EXAM_CROPS": 2}.items():
+        monkeypatch.setattr(fit, name, value)
+    frame, steps = simulate(photo()), []
+    demosaic(
+        frame.data,
+        frame.cfa,
+        save_fit=tmp_path / "fit",
+        progress=lambda job, done, _: job == "fitting" and steps.append(done),
+    )
+    assert steps == [0, 1, 2, 3, 4, 5, 200]
+    kept, shipped = (load_network(path).state_dict() for path in (tmp_path / "fit", SHIPPED["dip"]))
+    assert all(kept[name].equal(shipped[name]) for name in shipped)
+
+
+def test_stored_weights_give_the_same_colours():
+    stored = Path(__file__).with_name("stored")
+    raw, cfa = sense(photo(16, 24), "kodak"), CFA.tiled("kodak", 16, 24)
+    rgb = demosaic(raw, cfa, "fast", noise=0.02, weights=stored / "weights-v1.safetensors")
+    assert_allclose(rgb, np.load(stored / "weights-v1-result.npy"), atol=1e-4)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -64,10 +90,11 @@ def test_result_scales_with_exposure(method):
     assert_allclose(dim, bright, atol=1e-3)
 
 
-def test_tiles_equal_the_whole_frame():
+@pytest.mark.parametrize("method", SHIPPED)
+def test_tiles_equal_the_whole_frame(method):
     frame = simulate(photo(259, 301))
     capture = Capture(frame.data, *frame.layout, frame.noise.table(4))
-    network = load_network(SHIPPED["dip"])
+    network = load_network(SHIPPED[method])
 
     def answer(box):
         return predict(network, sites_in(capture, box, torch.device("cpu")), [0])

@@ -23,7 +23,7 @@ def test_the_folded_network_equals_the_plain_one():
         "plain_network"
     ](16)
     folded, pairs = PaperNetwork(16), []
-    ours, theirs = folded[0], plain[0]
+    ours, theirs = folded.levels, plain[0]
     for level in range(5):
         units = zip(
             [ours.skip, *ours.down[:2], ours.join, ours.mix],
@@ -39,7 +39,7 @@ def test_the_folded_network_equals_the_plain_one():
         pairs.append((ours.gain, theirs.up[0].weight))
         if level < 4:
             ours, theirs = ours.down[2], theirs.down[2]
-    pairs += zip(folded[1].parameters(), plain[1].parameters(), strict=True)
+    pairs += zip(folded.tail.parameters(), plain[1].parameters(), strict=True)
     for first, second in pairs:
         second.data.copy_(first.data.add_(0.05 * torch.randn_like(first)))
 

@@ -29,6 +29,18 @@ def test_noise_is_found_beside_texture(cfa, noise):
     assert_allclose(np.sqrt(found), np.sqrt(true), rtol=0.2)
 
 
+@pytest.mark.parametrize(("sigma", "found"), [(0.004, 0), (0.012, 0.012)])
+def test_only_noise_as_faint_as_grain_is_left_alone(sigma, found):
+    frame = simulate(np.full((256, 256, 3), 0.7), "rggb", sigma)
+    estimate = estimate_noise(frame.data, *frame.layout).table(4)[:3]
+    assert_allclose(np.sqrt(estimate @ [1, 0.7]), found, rtol=0.12)
+
+
+def test_texture_in_a_clean_frame_is_not_noise():
+    frame = simulate(photo(320, 400), "rggb", "none")
+    assert np.sqrt(estimate_noise(frame.data, *frame.layout).table(4) @ [1, 0.4]).max() < 0.004
+
+
 def test_clipped_areas_do_not_hide_the_noise():
     frame = simulate(
         np.hstack([smooth_scene(), np.full((256, 256, 3), 2.0)]), "rggb", 0.02, clip=True

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -33,6 +35,19 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
         atol=0,
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "whole"]
+
+
+def test_training_goes_on_from_weights_with_photographs(run):
+    Path("photos").mkdir()
+    Path("photo.png").rename("photos/a.png")
+    assert run("train --model fast --steps 1 -o first")[0] == 0
+    for name, options in (("plain", ""), ("mixed", "--data photos")):
+        assert run(f"train --start first --steps 1 -o {name} {options}")[0] == 0
+    first, plain, mixed = (
+        load_network(Path(name)).head.weight for name in ("first", "plain", "mixed")
+    )
+    assert_close(mixed, first, rtol=0, atol=1e-3)
+    assert not mixed.equal(plain)
 
 
 def test_the_optimiser_solves_a_small_regression():

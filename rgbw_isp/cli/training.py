@@ -23,13 +23,13 @@ def train(
         Path | None,
         typer.Option(
             metavar="FOLDER",
-            help="Photographs. The demosaicer adds them to generated scenes; "
+            help="Photographs. The demosaicers add them to generated scenes; "
             "cnn and best use them alone.",
         ),
     ] = None,
     start: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="For the demosaicer: weights to go on from."),
+        typer.Option(metavar="FILE", help="A demosaicer's weights to go on from."),
     ] = None,
     loss: Annotated[
         str | None, typer.Option(help="For cnn and best: mse, balanced or delta-e.")
@@ -38,7 +38,7 @@ def train(
     device: Device = "auto",
     force: Force = False,
 ) -> None:
-    """Train a network. Run it again to resume the demosaicer's training."""
+    """Train a network. Run it again to resume a demosaicer's training."""
     from rgbw_isp.atomic import check_output
     from rgbw_isp.devices import choose_device
     from rgbw_isp.training import train as demosaicer
@@ -47,9 +47,9 @@ def train(
     demosaics = model in demosaicer.MODELS
     if demosaics and loss:
         raise InputError("--loss is for --model cnn and --model best")
-    if not demosaics and start:
-        raise InputError("--start is for --model demosaicer and --model fast")
-    check_output(output, force=force)
+    if model == "cnn" and start:
+        raise InputError("--start takes a demosaicer's weights, which cnn cannot use")
+    check_output(output, force=force, inputs=[start] if start else [])
     place = choose_device(device)
     with progress_bar() as progress:
         if demosaics:
@@ -69,6 +69,7 @@ def train(
                 model,
                 steps,
                 loss=loss,
+                start=start,
                 data=data,
                 seed=seed,
                 device=place,

@@ -5,8 +5,10 @@ import functools
 import numpy as np
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.fit import SMALLEST_SIDE, fit
-from rgbw_isp.demosaicing.inference import predict, run_tiled, sites_in
+from rgbw_isp.demosaicing.exercises import SMALLEST_SIDE
+from rgbw_isp.demosaicing.fit import fit
+from rgbw_isp.demosaicing.inference import predict, sites_in
+from rgbw_isp.demosaicing.tiles import run_tiled
 from rgbw_isp.demosaicing.weights import SHIPPED, load_network, save_network
 from rgbw_isp.devices import choose_device, own_autograd
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_choice
 from rgbw_isp.native import raw_image
 from rgbw_isp.sensor.blocks import filter_means, sample_blocks
 
@@ -57,10 +57,7 @@ METHODS: dict[str, Callable[[Capture, Settings], np.ndarray]] = {
 }
 
 
-def check_method(name: str) -> str:
-    if name not in METHODS:
-        raise InputError(f"unknown method {name!r}: give one of {', '.join(METHODS)}")
-    return name
+check_method = functools.partial(check_choice, "method", METHODS)
 
 
 def reconstruct(method: str, capture: Capture, settings: Settings) -> np.ndarray:

@@ -13,8 +13,8 @@ import platformdirs
 import torch
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.inference import spans
 from rgbw_isp.demosaicing.paper_fit import PaperFit
+from rgbw_isp.demosaicing.tiles import spans
 from rgbw_isp.devices import choose_device, own_autograd
 from rgbw_isp.notes import logger
 

@@ -85,16 +85,18 @@ class _Level(nn.Module):
         return self.mix(self.join.finish(joined)[0])
 
 
-class PaperNetwork(nn.Sequential):
+class PaperNetwork(nn.Module):
     """It maps (1, 32, H, W) noise to colours. H and W are multiples of 32, and at least 64."""
 
     def __init__(self, width: int, generator: torch.Generator | None = None) -> None:
-        super().__init__(_Level(INPUT_CHANNELS, width, LEVELS - 1), nn.Conv2d(width, 3, 1))
+        super().__init__()
+        self.levels, self.tail = _Level(INPUT_CHANNELS, width, LEVELS - 1), nn.Conv2d(width, 3, 1)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 weight = torch.randn(layer.weight.shape, generator=generator) * 0.03
                 layer.weight.data = weight.contiguous(memory_format=torch.channels_last)
-        nn.init.uniform_(self[1].bias, -(width**-0.5), width**-0.5, generator)
+        assert self.tail.bias is not None
+        nn.init.uniform_(self.tail.bias, -(width**-0.5), width**-0.5, generator)
 
     def forward(self, noise: Tensor) -> Tensor:
-        return _mix(self[0](noise)[0], self[1]).to(noise.dtype).sigmoid()
+        return _mix(self.levels(noise)[0], self.tail).to(noise.dtype).sigmoid()

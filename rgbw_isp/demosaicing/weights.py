@@ -51,7 +51,7 @@ def save_network(path: Path, network: nn.Module, **description: Any) -> None:
 
 
 @functools.lru_cache(maxsize=4)
-def _build(path: Path, kind: type[Model], purpose: str, stamp: tuple[int, ...]) -> Model:
+def _build(path: Path, kind: Any, purpose: str, stamp: tuple[int, ...]) -> Any:
     tensors, description = read_tensors(path)
     try:
         # The random start is thrown away, and must not use up the caller's random numbers.

@@ -13,11 +13,12 @@ from typing import Any, Literal
 import numpy as np
 
 from rgbw_isp.atomic import atomic_write, check_output, make_folder
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_choice
 from rgbw_isp.evaluation import report
 from rgbw_isp.evaluation.result import Result
 from rgbw_isp.evaluation.tasks import TASKS, Demosaicing, Method
 from rgbw_isp.executors import Workers, run_on
+from rgbw_isp.geometry import centre_square
 from rgbw_isp.io.folders import list_files
 from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
 from rgbw_isp.progress import Progress, silent
@@ -48,7 +49,7 @@ class _Case:
     kept: Path | None  # where its result is kept for later runs
 
     def run(self) -> dict[str, Any]:
-        truth = _centre(read_photo(self.photo), self.crop)
+        truth = centre_square(read_photo(self.photo), self.crop)
         try:
             return self.task.run(truth, self.cfa, self.noise, self.method, self.seed)
         except InputError as error:
@@ -95,11 +96,6 @@ def _prepare_store(output: Path, force: bool) -> Path:
     return store
 
 
-def _centre(image: np.ndarray, side: int | None) -> np.ndarray:
-    top, left = (max(size - (side or size), 0) // 2 for size in image.shape[:2])
-    return image[top:, left:][:side, :side]
-
-
 def evaluate(
     folder: str | os.PathLike[str],
     methods: Sequence[Method] | Mapping[str, Method] = (),
@@ -123,9 +119,7 @@ def evaluate(
     gets results.csv, results.json and report.html, and lets a later call skip what is done.
     `executor` is a `concurrent.futures.Executor` or a Dask client.
     """
-    if task not in TASKS:
-        raise InputError(f"unknown task {task!r}: give one of {', '.join(TASKS)}")
-    job = TASKS[task](told, seed, device)
+    job = TASKS[check_choice("task", TASKS, task)](told, seed, device)
     methods, cfas, noises = methods or job.methods, cfas or job.cfas, noises or job.noises
     labelled = methods if isinstance(methods, Mapping) else {_label(m): m for m in methods}
     if len(labelled) < len(methods):
@@ -139,7 +133,7 @@ def evaluate(
 
     cases = []
     for photo in photos:
-        truth = _centre(read_photo(photo), crop)
+        truth = centre_square(read_photo(photo), crop)
         digest = hashlib.sha256(np.ascontiguousarray(truth).data).hexdigest()
         # From the picture, so that adding others to the folder leaves its noise and CFA alone.
         own_seed = seed + int(digest[:8], 16)

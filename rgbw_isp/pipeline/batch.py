@@ -13,19 +13,18 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from rgbw_isp.atomic import check_output, make_folder
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_choice
 from rgbw_isp.executors import Workers, run_on
 from rgbw_isp.io.folders import list_files, output_names
 from rgbw_isp.io.picture import OUTPUT_SUFFIXES, TIFF_SUFFIXES
 from rgbw_isp.io.raw import RAW_SUFFIXES, PathLike
 from rgbw_isp.io.source import reading
-from rgbw_isp.notes import collecting
 from rgbw_isp.pipeline.graph import Branch, flattened
 from rgbw_isp.pipeline.job import Job, Outcome, file_digest, run_job, run_jobs
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_marked
 from rgbw_isp.pipeline.pipeline import Pipeline
-from rgbw_isp.pipeline.raw_stages import Demosaic
-from rgbw_isp.pipeline.stage import Function, Stage
+from rgbw_isp.pipeline.shared_fit import sharing_a_fit
+from rgbw_isp.pipeline.stage import Function
 from rgbw_isp.progress import Progress, silent
 
 
@@ -82,54 +81,6 @@ def _jobs_into(folder: Path, template: Job, raws: Sequence[Path], many: bool) ->
         )
 
 
-def _fit_first(
-    pipeline: Pipeline, stage: Demosaic, raws: Sequence[Path], fit: Path, progress: Progress
-) -> Path | None:
-    """Fit to the first raw that can be read, and return which that was."""
-    fitting = pipeline.configure(**{stage.label: {"save_fit": fit}})
-    for raw in raws:
-        # Its errors and notes are told when the batch gets to it.
-        with contextlib.suppress(InputError), collecting([]):
-            if pipeline.run(raw, until=pipeline.stages[0].label).is_mosaic:
-                fitting.run(raw, until=stage.label, progress=progress)
-                return raw
-    return None
-
-
-def _with_stages(job: Job, change: Callable[[Stage], Stage]) -> Job:
-    stages = [
-        stage.model_copy(update={"stages": tuple(map(change, stage.stages))})
-        if isinstance(stage, Branch)
-        else change(stage)
-        for stage in job.stages
-    ]
-    return dataclasses.replace(job, stages=stages)
-
-
-@contextlib.contextmanager
-def _sharing_a_fit(
-    pipeline: Pipeline, template: Job, raws: Sequence[Path], progress: Progress
-) -> Iterator[Job]:
-    stage = next((s for s in pipeline if isinstance(s, Demosaic) and s.method == "dip"), None)
-    if stage is None:
-        raise InputError("only the method dip has a fit to share")
-    # Beside the pictures, where other machines can read it.
-    temporary = template.output.with_name(f".rgbw-isp-{secrets.token_hex(6)}.fit")
-    fit = stage.save_fit or temporary
-    check_output(fit, force=template.force, inputs=[*raws, *stage.input_files()])
-    try:
-        first = _fit_first(pipeline, stage, raws, fit, progress)
-        if first:
-            fitted = stage.changed({"method": "fast", "weights": fit, "save_fit": None})
-            template = dataclasses.replace(
-                _with_stages(template, lambda s: fitted if s is stage else s),
-                description=template.description | {"shared_fit": file_digest(first)},
-            )
-        yield template
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
 def _run_elsewhere(
     jobs: Sequence[Job], workers: Workers, report: Callable[[Outcome], None]
 ) -> None:
@@ -137,7 +88,7 @@ def _run_elsewhere(
         """A worker has a working folder of its own."""
         assert isinstance(job.source, Path)
         return dataclasses.replace(
-            _with_stages(job, lambda stage: stage.changed({}, Path.cwd())),
+            job.with_stages(lambda stage: stage.changed({}, Path.cwd())),
             source=job.source.absolute(),
             output=job.output.absolute(),
             dump=job.dump and job.dump.absolute(),
@@ -184,9 +135,8 @@ def process_batch(
     if into_folder:
         if target.suffix.lower() in OUTPUT_SUFFIXES and not target.is_dir():
             raise InputError(f"there are several inputs, so -o must be a folder, not {output}")
-        if suffix not in (None, *OUTPUT_SUFFIXES):
-            raise InputError(f"unknown format {suffix}: give one of {', '.join(OUTPUT_SUFFIXES)}")
-        target = target / f"picture{suffix or ('.dng' if bayer else '.tif')}"
+        suffix = check_choice("format", OUTPUT_SUFFIXES, suffix or (".dng" if bayer else ".tif"))
+        target = target / f"picture{suffix}"
     elif suffix not in (None, target.suffix.lower()):
         raise InputError(f"the format {suffix} does not match the output {output}")
     if len(raws) > 1 and not share_fit and any(stage.output_files() for stage in pipeline):
@@ -208,7 +158,7 @@ def process_batch(
         else:
             check_output(target, force=force, inputs=raws)
         if share_fit:
-            template = cleanup.enter_context(_sharing_a_fit(pipeline, template, raws, progress))
+            template = cleanup.enter_context(sharing_a_fit(pipeline, template, raws, progress))
         jobs = [template]
         if into_folder:
             files = [path for stage in pipeline for path in stage.input_files()]

@@ -6,14 +6,14 @@ import json
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rgbw_isp.atomic import check_output, make_folder
 from rgbw_isp.frame import Frame
 from rgbw_isp.notes import collecting
-from rgbw_isp.pipeline.graph import open_source, run_stage
+from rgbw_isp.pipeline.graph import Branch, open_source, run_stage
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_marked
 from rgbw_isp.pipeline.stage import Stage
 from rgbw_isp.progress import Progress, silent
@@ -33,6 +33,15 @@ class Job:
     protect: Sequence[Path] = ()
     # A digest of the settings. With one, outputs made from the same source and digest are kept.
     recipe: str | None = None
+
+    def with_stages(self, change: Callable[[Stage], Stage]) -> "Job":
+        stages = [
+            stage.model_copy(update={"stages": tuple(map(change, stage.stages))})
+            if isinstance(stage, Branch)
+            else change(stage)
+            for stage in self.stages
+        ]
+        return replace(self, stages=stages)
 
 
 @dataclass
@@ -80,8 +89,9 @@ class _Run:
         files = self.outcome.files = self.outputs.files(frames)
         own = [bool(self.fingerprint) and is_marked(file, self.fingerprint) for file in files]
         self.outcome.skipped = all(own) and not job.force
-        for file, is_own in zip([] if self.outcome.skipped else files, own, strict=False):
-            check_output(file, force=job.force or is_own, inputs=inputs)
+        if not self.outcome.skipped:
+            for file, is_own in zip(files, own, strict=True):
+                check_output(file, force=job.force or is_own, inputs=inputs)
 
     def read(self) -> Iterator[tuple[int, Frame | None]]:
         """Each frame with its number, and then None to mark the end."""

@@ -49,7 +49,8 @@ class Pipeline:
     """
 
     def __init__(self, stages: Iterable[StageLike] | None = None) -> None:
-        chosen = (stage_type() for stage_type in DEFAULT_STAGES) if stages is None else stages
+        # Defaults need no validation, and building the validators would slow every command.
+        chosen = (kind.model_construct() for kind in DEFAULT_STAGES) if stages is None else stages
         self.stages = tuple(as_stage(stage) for stage in chosen)
         check_order(self.stages)
 

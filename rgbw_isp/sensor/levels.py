@@ -27,8 +27,8 @@ def linearize(frame: Frame, table: ArrayLike | None = None) -> Frame:
     if table is not None:
         # The file's white level, if it has one, is in the units that this table replaces.
         frame = frame.retag(white=values.max(keepdims=True))
-    note = Fact(f"table of {len(values)} entries", chosen.source)
-    return frame.with_pixels(values.take(frame.pixels, mode="clip")).noting(linearization=note)
+    fact = Fact(f"table of {len(values)} entries", chosen.source)
+    return frame.with_pixels(values.take(frame.pixels, mode="clip")).noting(linearization=fact)
 
 
 def peak_of(samples: np.ndarray) -> float:

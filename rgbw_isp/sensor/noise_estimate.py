@@ -16,9 +16,9 @@ _MOST_BLOCKS = 3600
 _BRIGHTNESS_BINS = 8
 # The share of a photograph's middle-band texture power that remains in the high band.
 _TEXTURE_FALL_OFF = 0.4
-# Clean photographs hold white grain of about this share of their mean level. No statistic of a
-# mosaic tells it from noise, so that much is always taken to be part of the scene.
-_SCENE_GRAIN = 0.016
+# Clean photographs hold white grain up to about this share of their mean level, or this sigma if
+# that is less. No statistic of a mosaic tells it from noise, so noise that faint is left alone.
+_GRAIN_SHARE, _GRAIN_SIGMA = 0.02, 0.006
 
 
 def _cosine_basis() -> tuple[np.ndarray, np.ndarray]:
@@ -37,10 +37,23 @@ def _unclipped(blocks: np.ndarray) -> np.ndarray:
     return ((blocks == blocks.max()) | (blocks == blocks.min())).sum(1) < 3
 
 
+def _inverse_gram(terms: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(terms.mT @ terms + 1e-4 * np.eye(terms.shape[2], dtype=np.float32))
+
+
 def _without(vectors: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """What is left of (B, n, m) vectors after a least-squares fit of (B, n, t) terms."""
-    gram = terms.mT @ terms + 1e-4 * np.eye(terms.shape[2], dtype=np.float32)
-    return vectors - terms @ np.linalg.inv(gram) @ (terms.mT @ vectors)
+    return vectors - terms @ (_inverse_gram(terms) @ (terms.mT @ vectors))
+
+
+def _low_band_power(blocks: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+    """Of each block, after a brightness gradient and one colour are fitted to it."""
+    order = np.argsort(_FREQUENCY, kind="stable")[: np.sum(_FREQUENCY <= 4)]
+    terms, smooth = np.dstack([chroma, blocks]), np.sum(_FREQUENCY < 2)
+    low = _BASIS[order] @ terms
+    gram = chroma.mT @ terms - low[:, :smooth, :2].mT @ low[:, :smooth]
+    color = np.linalg.solve(gram[..., :2] + 1e-4 * np.eye(2, dtype=np.float32), gram[..., 2:])
+    return np.mean((low[:, smooth:, 2:] - low[:, smooth:, :2] @ color) ** 2, (1, 2))
 
 
 def _flattest_at_each_brightness(texture: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -83,25 +96,26 @@ def estimate_noise(
     present = np.flatnonzero(np.bincount(filters.ravel()))
     gain = np.abs(responses).sum(1).clip(min=1e-6).astype(np.float32)
     chroma = (responses[:, ::2] - responses[:, 1:2]).astype(np.float32) / gain[:, None]
+    blocks_by_gain, site_chroma = blocks / gain.take(filters), chroma.take(filters, 0)
+    mean_level = max(float(blocks_by_gain.mean()), 0)
+    texture = _low_band_power(blocks_by_gain, site_chroma)
+    chosen = _flattest_at_each_brightness(texture, blocks_by_gain.mean(1))
+    blocks, filters, texture = (a[chosen] for a in (blocks, filters, texture))
     # Block by block: one large product would wake BLAS threads, whose spinning slows what follows.
-    spectrum = _BASIS @ (blocks / gain[filters])[..., None]
+    spectrum = _BASIS @ blocks_by_gain[chosen, :, None]
 
-    mean_level = max(float(spectrum[:, 0, 0].mean()) / _SIDE, 0)
-
-    color, above_smooth = _BASIS @ chroma[filters], _FREQUENCY >= 2
-    detail = _without(spectrum[:, above_smooth], color[:, above_smooth])[..., 0]
-    texture = np.mean(detail[:, _FREQUENCY[above_smooth] <= 4] ** 2, 1)
-    chosen = _flattest_at_each_brightness(texture, spectrum[:, 0, 0])
-    blocks, filters, spectrum, texture = (a[chosen] for a in (blocks, filters, spectrum, texture))
-
-    slopes = chroma[filters][..., None] * _BASIS[[0, 1, _SIDE]].T[:, None] * _SIDE
+    slopes = site_chroma[chosen, ..., None] * _BASIS[[0, 1, _SIDE]].T[:, None] * _SIDE
     color = _BASIS @ slopes.reshape(len(blocks), _SIDE**2, -1)
     members = (filters[..., None] == present).astype(np.float32)
     level = filter_means(blocks, filters, len(responses))[0][:, present]
 
     # Each filter's residual energy in the high band, and what a unit of each parameter adds to it.
     high, middle_band = _FREQUENCY >= 8, (_FREQUENCY >= 5) & (_FREQUENCY < 8)
-    projector = _BASIS[high].T @ _without(_BASIS[high], color[:, high])
+    # What `_without` leaves of the high band, as one 64x64 matrix for each block.
+    carriers = _BASIS[high].T @ color[:, high]
+    weighted = _inverse_gram(color[:, high]) @ carriers.mT
+    projector = carriers @ -weighted
+    projector += _BASIS[high].T @ _BASIS[high]
     observed = (members.mT @ (projector @ (_BASIS.T @ spectrum)) ** 2)[..., 0]
     per_read = members.mT @ np.square(projector, out=projector) @ members / gain[present] ** 2
     design = np.concatenate([per_read, per_read @ level.clip(min=0)[..., None]], 2)
@@ -129,10 +143,9 @@ def estimate_noise(
         (1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1
     )
 
-    typical = np.mean(
-        (parameters[:-1] / gain[present] + parameters[-1] * mean_level) / gain[present]
-    )
-    parameters *= max(1 - (_SCENE_GRAIN * mean_level) ** 2 / (typical + 1e-20), 0)
+    variances = (parameters[:-1] / gain[present] + parameters[-1] * mean_level) / gain[present]
+    grain = min(_GRAIN_SHARE * mean_level, _GRAIN_SIGMA) ** 2
+    parameters *= max(1 - (grain / (variances.max() + 1e-20)) ** 2, 0)
 
     read = np.full(len(responses), parameters[:-1].mean())
     read[present] = parameters[:-1]

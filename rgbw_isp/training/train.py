@@ -61,11 +61,16 @@ def train(
     peak = _PEAK_RATE_FROM_WEIGHTS if start else _PEAK_RATE
     optimiser = Muon(network, _WEIGHT_DECAY)
     state = network.state_dict() | optimiser.state()
+    run = {
+        "network": network.config,
+        "seed": seed,
+        "start": bool(start),
+        "photographs": len(photos),
+    }
     if checkpoint.exists():
         tensors, description = read_tensors(checkpoint)
-        if (description["seed"], description["network"]) != (seed, network.config) or description[
-            "step"
-        ] > steps:
+        stored = {key: description.get(key, 0) for key in run}
+        if stored != run or description["step"] > steps:
             raise InputError(f"{checkpoint} belongs to a run with other settings")
         for name, tensor in state.items():
             tensor.copy_(tensors[name])
@@ -86,6 +91,6 @@ def train(
             batch = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device), batch)
             optimiser.step(batch_loss(network(batch.sites), batch), _rate(peak, step, steps))
             progress("training", step + 1, steps)
-        write_tensors(checkpoint, state, network=network.config, seed=seed, step=optimiser.steps)
+        write_tensors(checkpoint, state, **run, step=optimiser.steps)
     save_network(output, network, seed=seed, steps=steps)
     checkpoint.unlink()

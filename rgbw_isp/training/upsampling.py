@@ -13,7 +13,7 @@ from rgbw_isp.color.spaces import decode_srgb
 from rgbw_isp.demosaicing.muon import Muon
 from rgbw_isp.demosaicing.sites import Sites, turn
 from rgbw_isp.demosaicing.weights import SHIPPED, load_network, save_network
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_choice
 from rgbw_isp.io.folders import list_files
 from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
 from rgbw_isp.noise import Noise
@@ -110,14 +110,14 @@ def _draw(
     return Sites.describe(raw, cfa, variances), fine
 
 
-def _new_network(model: str, marked: bool, seed: int) -> nn.Module:
+def _new_network(model: str, marked: bool, start: Path | None, seed: int) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if model == "cnn":
             return StudyNetwork(marked)
-        start = load_network(SHIPPED["dip"])
-        network = Upsampler(**start.config)
-    network.demosaicer.load_state_dict(start.state_dict())
+        demosaicer = load_network(start or SHIPPED["dip"])
+        network = Upsampler(**demosaicer.config)
+    network.demosaicer.load_state_dict(demosaicer.state_dict())
     return network
 
 
@@ -128,6 +128,7 @@ def train_upsampler(
     *,
     loss: str | None = None,
     data: Path | None = None,
+    start: Path | None = None,
     marked: bool = True,
     seed: int = 0,
     device: torch.device | str = "cpu",
@@ -138,12 +139,10 @@ def train_upsampler(
     `marked=False` trains `cnn` exactly as published: see `StudyNetwork`.
     """
     usual_steps, usual_loss, batch, side, rate = RECIPES[model]
-    steps, loss = steps or usual_steps, loss or usual_loss
-    if loss not in LOSSES:
-        raise InputError(f"unknown loss {loss!r}: give one of {', '.join(LOSSES)}")
+    steps, loss = steps or usual_steps, check_choice("loss", LOSSES, loss or usual_loss)
     rng = np.random.default_rng(seed)
     is_best = model == "best"
-    network = _new_network(model, marked, seed).to(device)
+    network = _new_network(model, marked, start, seed).to(device)
     training, held_out = (
         _light_pairs(scenes, is_best, rng)
         for scenes in _split(data, min(max(steps // 2, 6), _MOST_SCENES), seed)

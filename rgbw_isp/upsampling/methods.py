@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.inference import Box, run_tiled, sites_in, window
+from rgbw_isp.demosaicing.inference import sites_in
+from rgbw_isp.demosaicing.tiles import Box, run_tiled, window
 from rgbw_isp.demosaicing.weights import load_model
 from rgbw_isp.devices import choose_device
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_choice
 from rgbw_isp.patterns import Tile
 from rgbw_isp.upsampling.networks import StudyNetwork, Upsampler
 
@@ -102,7 +103,4 @@ METHODS: dict[str, Callable[[Capture, Tile | None, Settings], np.ndarray]] = {
 }
 
 
-def check_method(name: str) -> str:
-    if name not in METHODS:
-        raise InputError(f"unknown upsampling method {name!r}: give one of {', '.join(METHODS)}")
-    return name
+check_method = functools.partial(check_choice, "upsampling method", METHODS)
