@@ -64,11 +64,10 @@ def chroma(rgb):
 
 def perform(run, data, output):
     """Fills the run's folder, unless it is finished, and returns its scores."""
-    folder = output / run.name
+    folder, truth = output / run.name, truth_of(run, data)
+    raw = simulate(truth, f"random:{run.ratio}")
     if not (folder / "scores.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        truth = truth_of(run, data)
-        raw = simulate(truth, f"random:{run.ratio}")
 
         def record(step, rgb):
             with (folder / "curve.txt").open("a") as file:
@@ -83,9 +82,9 @@ def perform(run, data, output):
         np.save(folder / "result.npy", rgb)
         scores = {"cpsnr": cpsnr(truth, rgb), "ssim": ssim(truth, rgb), "fsimc": fsimc(truth, rgb)}
         scores["chroma"] = float(chroma(rgb) / chroma(truth))
-        scores["dip"] = cpsnr(truth, demosaic(raw.data, raw.cfa))
         (folder / "scores.json").write_text(json.dumps(scores))
-    return json.loads((folder / "scores.json").read_text())
+    beside = {"dip": cpsnr(truth, demosaic(raw.data, raw.cfa))}
+    return json.loads((folder / "scores.json").read_text()) | beside
 
 
 def curve_of(folder):

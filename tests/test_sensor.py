@@ -99,20 +99,26 @@ def test_hot_and_dead_sites_are_repaired_and_the_picture_is_left_alone(cfa):
 def test_flat_frame_removes_vignetting_and_colour_shading(tmp_path, cfa):
     y, x = np.mgrid[-1:1:240j, -1:1:320j]
     falloff = 1 / (1 + (x * x + y * y)[..., None] * [0.5, 0.35, 0.3])
-    for name, color in (("flat.tif", [0.5, 0.8, 0.6]), ("a.tif", [0.4, 0.3, 0.2])):
-        tifffile.imwrite(
-            tmp_path / name, np.rint(64 + 4031 * sense(falloff * color, cfa)).astype("u2")
-        )
+    flat_color, color = [0.5, 0.8, 0.6], [0.4, 0.3, 0.2]
+    for name, light in (("flat.tif", falloff * flat_color), ("a.tif", falloff * color)):
+        tifffile.imwrite(tmp_path / name, np.rint(64 + 4031 * sense(light, cfa)).astype("u2"))
     pipeline = Pipeline().configure(
         read={"cfa": cfa, "white_response": (0.2936, 0.4905, 0.2159)},
         levels={"black": 64, "white": 4095},
         lens_shading={"flat": tmp_path / "flat.tif"},
         demosaic={"method": "classic"},
     )
+    # Each site is corrected as the flat's own site would be. For W that is exact only in the
+    # flat's colour, since its three parts fall off differently.
+    flat, scene, centre = (
+        sense(light, cfa)
+        for light in (falloff * flat_color, falloff * color, np.ones_like(falloff) * flat_color)
+    )
+    corrected = pipeline.run(tmp_path / "a.tif", until="lens_shading")
+    assert_allclose(corrected.data, scene * centre / flat, atol=0.002)
+    rgb = pipeline.run(tmp_path / "a.tif", until="demosaic").data
     assert_allclose(
-        pipeline.run(tmp_path / "a.tif", until="demosaic").data,
-        np.full((240, 320, 3), [0.4, 0.3, 0.2]),
-        atol=0.02,
+        rgb.reshape(12, 20, 16, 20, 3).mean((1, 3)), np.full((12, 16, 3), color), atol=0.01
     )
     tifffile.imwrite(tmp_path / "flat.tif", np.full((240, 320), 4095, "u2"))
     with pytest.raises(InputError, match="overexposed"):

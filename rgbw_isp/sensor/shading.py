@@ -72,6 +72,9 @@ def gains_from_flat(flat: Frame) -> np.ndarray:
         for index in np.flatnonzero(np.bincount(filters.ravel())):
             sites = filters == index
             light = _smooth(planes[..., plane], sites)
+            # A filter's sites lie off centre in their cell, which biases its mean on a slope.
+            for _ in range(2):
+                light += _smooth(planes[..., plane] - light, sites)
             centre = light[height // 2, width // 2]
             if centre <= 0.005:
                 raise InputError("the flat frame is black")
