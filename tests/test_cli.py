@@ -144,11 +144,11 @@ def test_version(run):
     assert code == 0 and native.instruction_set() in output and "CUDA" in output
 
 
-def test_classic_and_info_never_import_torch(run):
+def test_classic_and_info_import_neither_torch_nor_colour_science(run):
     for line in ("info raw.tiff", "process raw.tiff -o out.tif --method classic"):
         command = [sys.executable, "-X", "importtime", "-m", "rgbw_isp", *line.split()]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        assert " numpy\n" in imports and " torch\n" not in imports
+        assert " numpy\n" in imports and " torch\n" not in imports and " colour\n" not in imports
 
 
 def test_a_terminal_gets_a_progress_bar(run):

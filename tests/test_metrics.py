@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from samples import photo
+from skimage.color import deltaE_ciede2000, rgb2lab
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from rgbw_isp import InputError, compare
-from rgbw_isp.metrics import cpsnr, delta_e, fsimc, scielab
+from rgbw_isp.metrics import cpsnr, delta_e, fsimc, scielab, ssim
 
 
 def distorted(name, height, width):
@@ -68,3 +70,21 @@ def test_scielab_forgives_fine_colour_noise_and_not_a_cast():
 def test_unusable_pairs(image):
     with pytest.raises(InputError):
         compare(photo(), image)
+
+
+@pytest.mark.parametrize("size", [(11, 11), (75, 1100), (333, 420)])
+def test_strips_give_the_whole_image_s_value(size):
+    rng = np.random.default_rng(0)
+    first = rng.random((*size, 3), np.float32)
+    spread = np.linspace(0, 0.2, size[0], dtype=np.float32)[:, None, None]
+    second = (first + spread * rng.standard_normal(first.shape, np.float32)).clip(0, 1)
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    whole = {
+        cpsnr: peak_signal_noise_ratio(first, second, data_range=1),
+        ssim: structural_similarity(first, second, data_range=1, **options),
+        delta_e: deltaE_ciede2000(rgb2lab(first), rgb2lab(second)).mean(),
+    }
+    for measure, expected in whole.items():
+        assert measure(first, second) == pytest.approx(
+            expected, 1e-3 if measure is delta_e else 1e-6
+        )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rgbw_isp.color.science import colour
-from rgbw_isp.color.spaces import adaptation, to_xyz
+from rgbw_isp.color.cie import adaptation, temperature, xy_to_xyz
+from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.errors import InputError
 from rgbw_isp.tags import Calibration
 
@@ -23,7 +23,7 @@ def _calibration_for(calibrations: Sequence[Calibration], white: np.ndarray) -> 
     known = {1 / _KELVIN[c.illuminant]: c for c in calibrations if c.illuminant in _KELVIN}
     if len(known) < 2:
         return calibrations[0]
-    kelvin = np.clip(colour().xy_to_CCT(white[:2] / white.sum(), "McCamy 1992"), 1000, 25000)
+    kelvin = np.clip(temperature(white), 1000, 25000)
     ends = min(known), max(known)
     share, (cool, warm) = np.interp(1 / kelvin, ends, (0, 1)), (known[end] for end in ends)
 
@@ -40,7 +40,7 @@ def _calibration_for(calibrations: Sequence[Calibration], white: np.ndarray) -> 
 
 def neutral_for(calibrations: Sequence[Calibration], white_xy: np.ndarray) -> np.ndarray:
     """The camera's response to a white of the given chromaticity."""
-    white = colour().xy_to_XYZ(white_xy)
+    white = xy_to_xyz(white_xy)
     calibration = _calibration_for(calibrations, white)
     return calibration.to_this_camera @ calibration.color_matrix @ white
 

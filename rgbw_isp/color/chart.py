@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from rgbw_isp.color.cie import adaptation, to_lab, xy_to_xyz
 from rgbw_isp.color.science import colour
-from rgbw_isp.color.spaces import adaptation, to_xyz
+from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.errors import InputError
 
 _GREYS = slice(19, 23)
@@ -14,15 +15,13 @@ def reference_colors() -> np.ndarray:
     """The chart's patches, row by row from dark skin, as (24, 3) linear sRGB."""
     chart = colour().CCS_COLOURCHECKERS["ColorChecker24 - After November 2014"]
     xyz = colour().xyY_to_XYZ(np.array(list(chart.data.values())))
-    to_srgb = np.linalg.solve(
-        to_xyz(), adaptation(colour().xy_to_XYZ(chart.illuminant), to_xyz().sum(1))
-    )
+    to_srgb = np.linalg.solve(to_xyz(), adaptation(xy_to_xyz(chart.illuminant), to_xyz().sum(1)))
     return xyz @ to_srgb.T
 
 
 def delta_e(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """CIE 2000 differences between linear sRGB colours."""
-    return colour().delta_E(*(colour().XYZ_to_Lab(rgb @ to_xyz().T) for rgb in (first, second)))
+    return colour().delta_E(*(to_lab(rgb @ to_xyz().T) for rgb in (first, second)))
 
 
 def patch_colors(image: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -2,39 +2,53 @@
 
 import functools
 import struct
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgbw_isp.color.science import colour
+from rgbw_isp.color.cie import D65_XY, adaptation, xy_to_xyz
 from rgbw_isp.frame import Frame
 from rgbw_isp.native.develop import PixelStep, curve_step, matrix_step
 
 Space = Literal["srgb", "display-p3", "adobe-rgb", "linear", "xyz", "none"]
 
 
-class _Definition(NamedTuple):
-    primaries: str | None  # colour-science's name for them; None for XYZ itself
-    is_linear: bool
-
-
-_DEFINITIONS = {
-    "srgb": _Definition("sRGB", False),
-    "display-p3": _Definition("Display P3", False),
-    "adobe-rgb": _Definition("Adobe RGB (1998)", False),
-    "linear": _Definition("sRGB", True),
-    "xyz": _Definition(None, True),
-}
 _ICC_WHITE = np.array([0.9642, 1.0, 0.8249])
+# The chromaticities of red, green and blue. The white is D65.
+_PRIMARIES = {
+    "sRGB": ((0.64, 0.33), (0.30, 0.60), (0.15, 0.06)),
+    "Display P3": ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),
+    "Adobe RGB (1998)": ((0.64, 0.33), (0.21, 0.71), (0.15, 0.06)),
+}
+_SRGB_KNEE = 0.0031308
 
 
 def encode_srgb(linear: ArrayLike) -> np.ndarray:
-    return colour().models.eotf_inverse_sRGB(linear)
+    light = np.asarray(linear, float)
+    curved = 1.055 * light.clip(min=_SRGB_KNEE) ** (1 / 2.4) - 0.055
+    return np.where(light <= _SRGB_KNEE, 12.92 * light, curved)
 
 
 def decode_srgb(encoded: ArrayLike) -> np.ndarray:
-    return colour().models.eotf_sRGB(encoded)
+    values = np.asarray(encoded, float)
+    curved = ((values.clip(min=0) + 0.055) / 1.055) ** 2.4
+    return np.where(values <= 12.92 * _SRGB_KNEE, values / 12.92, curved)
+
+
+class _Definition(NamedTuple):
+    primaries: str | None  # None for XYZ itself
+    curve: Callable[[np.ndarray], np.ndarray] | None = None
+
+
+_DEFINITIONS = {
+    "srgb": _Definition("sRGB", encode_srgb),
+    "display-p3": _Definition("Display P3", encode_srgb),
+    "adobe-rgb": _Definition("Adobe RGB (1998)", lambda light: light ** (256 / 563)),
+    "linear": _Definition("sRGB"),
+    "xyz": _Definition(None),
+}
 
 
 def linear_light(frame: Frame) -> Frame:
@@ -50,28 +64,17 @@ def linear_light(frame: Frame) -> Frame:
 def to_xyz(primaries: str | None = "sRGB") -> np.ndarray:
     if primaries is None:
         return np.eye(3)
-    space = colour().RGB_COLOURSPACES[primaries]
-    return colour().normalised_primary_matrix(space.primaries, space.whitepoint)
-
-
-def adaptation(source_white: np.ndarray, target_white: np.ndarray) -> np.ndarray:
-    """The Bradford matrix between two XYZ whites."""
-    return colour().adaptation.matrix_chromatic_adaptation_VonKries(
-        source_white, target_white, "Bradford"
-    )
+    columns = np.column_stack([xy_to_xyz(xy) for xy in _PRIMARIES[primaries]])
+    return columns * np.linalg.solve(columns, xy_to_xyz(D65_XY))
 
 
 @functools.cache
 def encoding_steps(space: Space) -> tuple[PixelStep, ...]:
-    primaries, is_linear = _DEFINITIONS[space]
+    primaries, curve = _DEFINITIONS[space]
     steps = (
         () if primaries == "sRGB" else (matrix_step(np.linalg.solve(to_xyz(primaries), to_xyz())),)
     )
-    return (
-        steps
-        if is_linear
-        else (*steps, curve_step(colour().RGB_COLOURSPACES[primaries].cctf_encoding))
-    )
+    return (*steps, curve_step(curve)) if curve else steps
 
 
 @functools.cache
@@ -81,11 +84,11 @@ def icc_profile(space: str) -> bytes | None:
 
     if space == "none":
         return None
-    primaries, is_linear = _DEFINITIONS[space]
+    primaries, curve = _DEFINITIONS[space]
     if space in ("srgb", "adobe-rgb"):
         profile = bytearray(imagecodecs.cms_profile(space.replace("-", "")))
     else:
-        profile = bytearray(imagecodecs.cms_profile("linearrgb" if is_linear else "srgb"))
+        profile = bytearray(imagecodecs.cms_profile("srgb" if curve else "linearrgb"))
         colorants = adaptation(to_xyz().sum(1), _ICC_WHITE) @ to_xyz(primaries)
         tags = {
             name: b"XYZ \0\0\0\0" + np.round(column * 65536).astype(">i4").tobytes()

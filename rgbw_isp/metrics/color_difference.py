@@ -5,10 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgbw_isp.color.cie import to_lab
 from rgbw_isp.color.science import colour
 from rgbw_isp.color.spaces import decode_srgb, to_xyz
-from rgbw_isp.metrics.pair import as_pair
+from rgbw_isp.metrics.pair import as_pair, mean_by_strips
 from rgbw_isp.native.develop import curve_step, develop, matrix_step
+from rgbw_isp.threads import in_threads
 
 # ISETCam's constants: XYZ to opponent planes, and each plane's (half-width in degrees, weight).
 _TO_OPPONENT = np.array(
@@ -32,12 +34,13 @@ def _xyz(image: np.ndarray) -> np.ndarray:
 
 
 def _mean_difference(first: np.ndarray, second: np.ndarray) -> float:
-    pair = first.reshape(-1, 3), second.reshape(-1, 3)
-    total = 0.0
-    for start in range(0, len(pair[0]), _PIXELS_AT_A_TIME):
-        labs = (colour().XYZ_to_Lab(xyz[start : start + _PIXELS_AT_A_TIME]) for xyz in pair)
-        total += colour().delta_E(*labs, method="CIE 2000").sum()
-    return float(total / len(pair[0]))
+    difference = colour().difference.delta_E_CIE2000
+    return mean_by_strips(
+        lambda *pair: difference(*map(to_lab, pair)).mean(),
+        first.reshape(-1, 3),
+        second.reshape(-1, 3),
+        _PIXELS_AT_A_TIME,
+    )
 
 
 def delta_e(reference: ArrayLike, image: ArrayLike) -> float:
@@ -61,6 +64,5 @@ def _as_seen(xyz: np.ndarray, samples_per_degree: float) -> np.ndarray:
 
 def scielab(reference: ArrayLike, image: ArrayLike, samples_per_degree: float = 41) -> float:
     """The mean CIE 2000 difference after the eye's blur, at the given pixels a degree."""
-    return _mean_difference(
-        *(_as_seen(_xyz(rgb), samples_per_degree) for rgb in as_pair(reference, image))
-    )
+    pair = [_xyz(rgb) for rgb in as_pair(reference, image)]
+    return _mean_difference(*in_threads(lambda xyz: _as_seen(xyz, samples_per_degree), pair))

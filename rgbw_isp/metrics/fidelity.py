@@ -1,14 +1,25 @@
 """CPSNR and SSIM."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgbw_isp.metrics.pair import as_pair
+from rgbw_isp.metrics.pair import as_pair, mean_by_strips
+
+_SAMPLES_AT_A_TIME, _SSIM_PIXELS_AT_A_TIME = 1 << 18, 1 << 16
+_SSIM_REACH = 5
+
+
+def _mean_square_error(first: np.ndarray, second: np.ndarray) -> float:
+    error = first - second
+    return float(np.square(error, out=error).mean())
 
 
 def cpsnr(reference: ArrayLike, image: ArrayLike) -> float:
     """Colour PSNR in dB: one mean squared error over all pixels and channels, in any layout."""
-    error = np.mean(np.square(np.subtract(*as_pair(reference, image, None))), dtype=np.float64)
+    first, second = map(np.ravel, as_pair(reference, image, None))
+    error = mean_by_strips(_mean_square_error, first, second, _SAMPLES_AT_A_TIME)
     return float(-10 * np.log10(error)) if error else float("inf")
 
 
@@ -17,4 +28,7 @@ def ssim(reference: ArrayLike, image: ArrayLike) -> float:
     from skimage.metrics import structural_similarity
 
     options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}
-    return float(structural_similarity(*as_pair(reference, image, 11), channel_axis=2, **options))
+    measure = functools.partial(structural_similarity, channel_axis=2, **options)
+    first, second = as_pair(reference, image, 2 * _SSIM_REACH + 1)
+    rows = max(_SSIM_PIXELS_AT_A_TIME // first.shape[1], 64)
+    return mean_by_strips(measure, first, second, rows, _SSIM_REACH)

@@ -1,12 +1,15 @@
 """FSIMc, from "FSIM: A Feature Similarity Index for Image Quality Assessment"."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbw_isp.metrics.pair import as_pair
+from rgbw_isp.threads import in_threads
 
 _TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
-_WAVELENGTHS = np.array([6, 12, 24, 48])
+_WAVELENGTHS = np.array([6, 12, 24, 48], np.float32)
 _ORIENTATIONS = 4
 
 
@@ -14,14 +17,16 @@ def _log_gabor_bank(height: int, width: int) -> np.ndarray:
     """(orientations, scales, H, W) frequency responses."""
     # The measure's authors stretch an odd axis to reach 0.5.
     down, across = (np.fft.fftfreq(size) * size / (size - size % 2) for size in (height, width))
-    radius, angle = np.hypot(down[:, None], across), np.arctan2(-across, down[:, None])
+    down, across = down.astype(np.float32)[:, None], across.astype(np.float32)
+    radius, angle = np.hypot(down, across), np.arctan2(-across, down)
     radius[0, 0] = 1
-    bands = np.exp(-0.5 * (np.log(radius * _WAVELENGTHS[:, None, None]) / np.log(0.55)) ** 2)
+    bands = np.exp(-0.5 * (np.log(radius * _WAVELENGTHS[:, None, None]) / math.log(0.55)) ** 2)
     bands /= 1 + (radius / 0.45) ** 30
     bands[:, 0, 0] = 0
     step = np.pi / _ORIENTATIONS
-    turn = (angle - step * np.arange(_ORIENTATIONS)[:, None, None] + np.pi) % (2 * np.pi) - np.pi
-    return (np.exp(-0.5 * (1.2 * turn / step) ** 2)[:, None] * bands).astype(np.float32)
+    turn = np.abs(angle - step * np.arange(_ORIENTATIONS, dtype=np.float32)[:, None, None])
+    turn = np.minimum(turn, 2 * np.pi - turn)
+    return np.exp(-0.5 * (1.2 * turn / step) ** 2)[:, None] * bands
 
 
 def _phase_congruency(luma: np.ndarray, bank: np.ndarray) -> np.ndarray:
@@ -56,15 +61,16 @@ def _shrunk_yiq(rgb: np.ndarray) -> np.ndarray:
     """(3, h, w) on a scale of 255, with the short side brought near 256."""
     factor = max(1, round(min(rgb.shape[:2]) / 256))
     height, width = (side // factor for side in rgb.shape[:2])
-    cells = rgb[: height * factor, : width * factor].reshape(height, factor, width, factor, 3)
-    return np.moveaxis(cells.mean((1, 3)) @ (255 * _TO_YIQ.T).astype(np.float32), 2, 0)
+    rows = rgb[: height * factor, : width * factor].reshape(height, factor, width, -1).sum(1)
+    weights = np.tile(255 * _TO_YIQ / factor**2, factor).astype(np.float32)
+    return np.ascontiguousarray(np.moveaxis(rows @ weights.T, 2, 0))
 
 
 def fsimc(reference: ArrayLike, image: ArrayLike) -> float:
     first, second = map(_shrunk_yiq, as_pair(reference, image, 2))
     bank = _log_gabor_bank(*first.shape[1:])
-    features = _phase_congruency(first[0], bank), _phase_congruency(second[0], bank)
-    structure = _similarity(*features, 0.85) * _similarity(
+    features = in_threads(lambda yiq: _phase_congruency(yiq[0], bank), (first, second))
+    structure = _similarity(features[0], features[1], 0.85) * _similarity(
         _gradient(first[0]), _gradient(second[0]), 160
     )
     color = np.abs(_similarity(first[1:], second[1:], 200).prod(0)) ** 0.03

@@ -1,18 +1,22 @@
-"""The checks that every measure makes."""
+"""The checks that every measure makes, and its walk over the two images."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbw_isp.errors import InputError
+from rgbw_isp.threads import in_threads
 
 
 def _unit_floats(image: ArrayLike) -> np.ndarray:
     values = np.asarray(image)
     if values.dtype in (np.uint8, np.uint16):
         return np.divide(values, np.iinfo(values.dtype).max, dtype=np.float32)
-    if values.dtype.kind != "f" or not np.isfinite(values).all():
+    ends = (values.min(initial=0), values.max(initial=1)) if values.dtype.kind == "f" else np.nan
+    if not np.isfinite(ends).all():
         raise InputError("an image must be uint8, uint16, or finite floats in 0..1")
-    return values.clip(0, 1).astype(np.float32, copy=False)
+    return (values if ends == (0, 1) else values.clip(0, 1)).astype(np.float32, copy=False)
 
 
 def as_pair(
@@ -22,8 +26,25 @@ def as_pair(
     first, second = _unit_floats(reference), _unit_floats(image)
     if first.shape != second.shape:
         raise InputError(f"the reference has shape {first.shape}, but the image has {second.shape}")
+    if not first.size:
+        raise InputError("the images are empty")
     if smallest and (first.shape[2:] != (3,) or min(first.shape[:2]) < smallest):
         raise InputError(
             f"the images must be (H, W, 3) with sides of {smallest} or more, not {first.shape}"
         )
     return first, second
+
+
+def mean_by_strips(
+    measure: Callable[[np.ndarray, np.ndarray], float],
+    first: np.ndarray,
+    second: np.ndarray,
+    rows: int,
+    margin: int = 0,
+) -> float:
+    """A mean over pixels, from strips that stay in cache. `measure` ignores `margin` end rows."""
+    inner = len(first) - 2 * margin
+    tops = range(0, inner, rows)
+    strips = [slice(top, top + rows + 2 * margin) for top in tops]
+    means = in_threads(lambda strip: measure(first[strip], second[strip]), strips)
+    return float(np.average(means, weights=[min(rows, inner - top) for top in tops]))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rgbw_isp.threads import in_threads
+
 # In micrometres, for R, G and B.
 WAVELENGTHS = (0.61, 0.54, 0.46)
 _LINES_AT_A_TIME = 256
@@ -48,8 +50,9 @@ def filter_and_sample(
     from scipy.fft import dctn
 
     down, across = (np.arange(side, dtype=np.float32) / (2 * side) for side in image.shape[:2])
-    result = np.empty((3, *size), np.float32)
-    for channel in range(3):
+
+    def sampled(channel: int) -> np.ndarray:
         terms = dctn(image[..., channel]) * transfer(down[:, None], across, channel)
-        result[channel] = _sum_cosines(_sum_cosines(terms, step, size[1]), step, size[0])
-    return np.moveaxis(result, 0, -1)
+        return _sum_cosines(_sum_cosines(terms, step, size[1]), step, size[0])
+
+    return np.moveaxis(np.stack(in_threads(sampled, range(3))), 0, -1)
