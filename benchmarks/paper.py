@@ -19,6 +19,7 @@ from rgbw_isp.metrics import fsimc, ssim
 
 CROPS = "kodak/23", "mcmaster/12", "kodak/03", "kodak/20", "mcmaster/05", "mcmaster/16"
 SNAPSHOTS = 100, 500, 600, 1000, 1100, 1500, 1600, 2100
+AVERAGED_STEPS = 100
 
 
 class Run(NamedTuple):
@@ -26,6 +27,10 @@ class Run(NamedTuple):
     side: int | None = 128
     ratio: str = "1:1:1:3"
     equal_weights: bool = False
+
+    @property
+    def weights(self):
+        return "equal weights" if self.equal_weights else "four phases"
 
     @property
     def name(self):
@@ -38,16 +43,9 @@ class Run(NamedTuple):
         return "-".join(map(str, words)).replace("/", "").replace(":", "")
 
 
-VARIANTS = [
-    run
-    for photo in CROPS[:1]
-    for run in (Run(photo), Run(photo, ratio="1:2:1:4"), Run(photo, equal_weights=True))
-]
-PARTS = {
-    "crops": [Run(photo) for photo in CROPS],
-    "variants": VARIANTS,
-    "whole": [Run("kodak/17", None)],
-}
+VARIANTS = [Run(CROPS[0]), Run(CROPS[0], ratio="1:2:1:4"), Run(CROPS[0], equal_weights=True)]
+WHOLE = Run("kodak/17", None)
+PARTS = {"variants": VARIANTS, "crops": [Run(photo) for photo in CROPS], "whole": [WHOLE]}
 
 
 def truth_of(run, data):
@@ -69,7 +67,11 @@ def perform(run, data, output):
     if not (folder / "scores.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
 
+        last_steps = []
+
         def record(step, rgb):
+            if step > SNAPSHOTS[-1] - AVERAGED_STEPS:
+                last_steps.append(rgb.copy())
             with (folder / "curve.txt").open("a") as file:
                 print(step, cpsnr(truth, rgb), file=file)
             if step in SNAPSHOTS:
@@ -82,6 +84,7 @@ def perform(run, data, output):
         np.save(folder / "result.npy", rgb)
         scores = {"cpsnr": cpsnr(truth, rgb), "ssim": ssim(truth, rgb), "fsimc": fsimc(truth, rgb)}
         scores["chroma"] = float(chroma(rgb) / chroma(truth))
+        scores["averaged"] = cpsnr(truth, np.mean(last_steps, 0))
         (folder / "scores.json").write_text(json.dumps(scores))
     beside = {"dip": cpsnr(truth, demosaic(raw.data, raw.cfa))}
     return json.loads((folder / "scores.json").read_text()) | beside
@@ -99,30 +102,30 @@ def show(axes, pictures):
         place.axis("off")
 
 
-def plot_progress(runs, output):
-    figure = pyplot().figure(figsize=(9, 5), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=(2.2, 1))
-    axes = above.subplots()
-    for run in runs:
-        axes.plot(
-            *curve_of(output / run.name), linewidth=0.8, label=f"{run.photo}, {run.side or 'whole'}"
-        )
+def plot_curves(axes, folders):
+    for label, folder in folders.items():
+        axes.plot(*curve_of(folder), linewidth=0.8, label=label)
     axes.set(xlabel="step", ylabel="CPSNR, dB", xticks=[0, 500, 1000, 1500, 2100])
     axes.grid(alpha=0.3)
-    axes.legend(fontsize=8, ncols=2)
-    snapshots = ((f"step {n}", Image.open(output / runs[0].name / f"{n}.png")) for n in SNAPSHOTS)
+    axes.legend(fontsize=8)
+
+
+def plot_progress(output):
+    figure, folder = pyplot().figure(figsize=(9, 4.6), layout="constrained"), output / WHOLE.name
+    above, below = figure.subfigures(2, 1, height_ratios=(1.5, 1))
+    plot_curves(above.subplots(), {WHOLE.photo: folder})
+    snapshots = ((f"step {n}", Image.open(folder / f"{n}.png")) for n in SNAPSHOTS)
     show(below.subplots(1, len(SNAPSHOTS)), snapshots)
     figure.savefig(output / "paper-progress.png", dpi=100)
 
 
-def plot_variants(data, output, scores):
-    figure, axes = pyplot().subplots(1, 4, figsize=(9, 2.6), layout="constrained")
-    pictures = [("truth", truth_of(VARIANTS[0], data))]
-    for run in VARIANTS:
-        weights = "equal weights" if run.equal_weights else "four phases"
-        title = f"{run.ratio}, {weights}\n{scores[run]['cpsnr']:.2f} dB"
-        pictures.append((title, Image.open(output / run.name / "result.png")))
-    show(axes, pictures)
+def plot_variants(data, output):
+    figure = pyplot().figure(figsize=(9, 5.2), layout="constrained")
+    above, below = figure.subfigures(2, 1)
+    folders = {f"{run.ratio}, {run.weights}": output / run.name for run in VARIANTS}
+    plot_curves(above.subplots(), folders)
+    results = [(label, Image.open(folder / "result.png")) for label, folder in folders.items()]
+    show(below.subplots(1, 4), [("truth", truth_of(VARIANTS[0], data)), *results])
     figure.savefig(output / "paper-variants.png", dpi=100)
 
 
@@ -140,22 +143,36 @@ def main():
         scores |= {run: future.result() for run, future in crops.items()}
 
     print_header(
-        "Image", "Side", "Ratio", "Weights", "CPSNR", "SSIM", "FSIMc", "Chroma kept", "dip"
+        "Image",
+        "Side",
+        "Ratio",
+        "Weights",
+        "CPSNR",
+        "SSIM",
+        "FSIMc",
+        "Chroma kept",
+        "Best step",
+        "Last 100 averaged",
+        "dip",
     )
     for run, found in scores.items():
+        steps, values = curve_of(options.output / run.name)
         print_row(
             run.photo,
             run.side or "whole",
             run.ratio,
-            "equal" if run.equal_weights else "four phases",
+            run.weights,
             found["cpsnr"],
             *(f"{found[name]:.4f}" for name in ("ssim", "fsimc")),
             f"{found['chroma']:.0%}",
+            f"{values.max():.2f} at {steps[values.argmax()]:.0f}",
+            found["averaged"],
             found["dip"],
         )
-    plot_progress([run for run in scores if run not in VARIANTS[1:]], options.output)
+    if "whole" in options.only:
+        plot_progress(options.output)
     if "variants" in options.only:
-        plot_variants(*where, scores)
+        plot_variants(*where)
 
 
 if __name__ == "__main__":
