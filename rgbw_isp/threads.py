@@ -1,16 +1,36 @@
-"""Spreading NumPy and SciPy work over the cores."""
+"""Running work on other threads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from rgbw_isp.native import thread_count
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Spreads NumPy and SciPy work over the cores."""
     if min(len(items), thread_count()) < 2:
         return list(map(function, items))
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(function, items))
+
+
+class Background(ThreadPoolExecutor):
+    """Runs calls in order, each on a thread that ends with it.
+
+    A thread that has run a kernel keeps its OpenMP team. While there are more of those threads than
+    cores, idle or not, every team sleeps between kernels, and a fit takes half as long again.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def submit(self, call: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        def on_new_thread() -> Result:
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(call, *args, **kwargs).result()
+
+        return super().submit(on_new_thread)

@@ -12,6 +12,7 @@ from rgbw_isp import Pipeline, cpsnr, process_batch, read_photo, simulate, write
 from rgbw_isp.demosaicing import learned, weights
 from rgbw_isp.io.folders import output_names
 from rgbw_isp.pipeline import Branch, Encode, outputs
+from rgbw_isp.threads import Background
 
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})
 
@@ -194,3 +195,14 @@ def test_any_executor_gives_the_same_files(raws):
         there = process_batch("in", "there", CLASSIC, executor=executor)
     for ours, theirs in zip(here, there, strict=True):
         assert ours.files[0].read_bytes() == theirs.files[0].read_bytes()
+
+
+def test_background_calls_run_in_order_and_leave_no_thread_to_hold_an_openmp_team():
+    threads = []
+    with Background() as background:
+        futures = [
+            background.submit(lambda n: threads.append((n, threading.current_thread())), n)
+            for n in range(4)
+        ]
+        futures[-1].result()
+        assert [(n, thread.is_alive()) for n, thread in threads] == [(n, False) for n in range(4)]

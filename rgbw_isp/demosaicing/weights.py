@@ -3,8 +3,9 @@
 import copy
 import functools
 import json
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import safetensors
 import safetensors.torch
@@ -70,7 +71,7 @@ def load_model(path: Path, kind: type[Model], purpose: str) -> Model:
     with reading(path):
         status = path.stat()
     stamp = status.st_ino, status.st_size, status.st_mtime_ns
-    return copy.deepcopy(_build(path.absolute(), kind, purpose, stamp))
+    return copy.deepcopy(_build(path.absolute(), cast(Hashable, kind), purpose, stamp))
 
 
 def load_network(path: Path) -> Network:

@@ -16,8 +16,8 @@ _ORIENTATIONS = 4
 def _log_gabor_bank(height: int, width: int) -> np.ndarray:
     """(orientations, scales, H, W) frequency responses."""
     # The measure's authors stretch an odd axis to reach 0.5.
-    down, across = (np.fft.fftfreq(size) * size / (size - size % 2) for size in (height, width))
-    down, across = down.astype(np.float32)[:, None], across.astype(np.float32)
+    axes = (np.fft.fftfreq(size) * size / (size - size % 2) for size in (height, width))
+    down, across = np.ix_(*(axis.astype(np.float32) for axis in axes))
     radius, angle = np.hypot(down, across), np.arctan2(-across, down)
     radius[0, 0] = 1
     bands = np.exp(-0.5 * (np.log(radius * _WAVELENGTHS[:, None, None]) / math.log(0.55)) ** 2)

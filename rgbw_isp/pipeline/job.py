@@ -5,7 +5,6 @@ import hashlib
 import json
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from rgbw_isp.pipeline.graph import Branch, open_source, run_stage
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_marked
 from rgbw_isp.pipeline.stage import Stage
 from rgbw_isp.progress import Progress, silent
+from rgbw_isp.threads import Background
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,8 +144,8 @@ def run_jobs(jobs: Iterable[Job], report: Callable[[Outcome], None], progress: P
     items = ((run, *item) for run in map(_Run, jobs) for item in run.read())
     with (
         contextlib.ExitStack() as unfinished,
-        ThreadPoolExecutor(1) as reader,
-        ThreadPoolExecutor(1) as writer,
+        Background() as reader,
+        Background() as writer,
     ):
         reading, writing = reader.submit(next, items, None), []
         while item := reading.result():
