@@ -158,6 +158,7 @@ def test_short_config_as_windows_saves_it(tmp_path):
         ("[[stage]]\ntype = 'sharpe'\n", "unknown stage type 'sharpe'"),
         ("[[stage]]\ntype = 'function'\nfunction = 'os.system'\n", "cannot come from a file"),
         ("version = 2\n", "needs a newer"),
+        ('version = "1"\n', "must be the number 1, not '1'"),
         ("[demosaic\n", "not TOML"),
     ],
 )

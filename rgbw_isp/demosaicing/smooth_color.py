@@ -14,7 +14,9 @@ _PULL_TO_LEVEL = 1e-3
 
 
 def enlarge(image: Tensor) -> Tensor:
-    return functional.interpolate(image, scale_factor=2, mode="bilinear")
+    # Plane by plane: for three channels, PyTorch's rounding depends on the number of threads.
+    planes = functional.interpolate(image.flatten(0, 1)[:, None], scale_factor=2, mode="bilinear")
+    return planes[:, 0].unflatten(0, image.shape[:2])
 
 
 def _solve(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from rgbw_isp.atomic import atomic_write
 from rgbw_isp.demosaicing.network import Network
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_version
 from rgbw_isp.io.source import reading
 
 SHIPPED = {name: Path(__file__).with_name(f"{name}.safetensors") for name in ("dip", "fast")}
@@ -40,8 +40,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise InputError(f"{path}: no such file") from None
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a weights file of rgbw-isp") from None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has weights format {version}: it needs a newer rgbw-isp")
+    check_version(f"{path}: weights", FORMAT_VERSION, version)
     return tensors, description
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import tifffile
 
 from rgbw_isp.atomic import atomic_write, check_output
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_version
 from rgbw_isp.frame import Frame
 from rgbw_isp.noise import Noise
 from rgbw_isp.patterns import WHITE, IndexMap, Pattern, RandomLayout, Tile
@@ -66,8 +66,7 @@ def read_description(description: str, width: int, height: int, plain: Tags) -> 
     if not is_own_description(description):
         return plain
     stated = json.loads(description)[_KEY]
-    if stated["version"] != FORMAT_VERSION:
-        raise InputError(f"raw format version {stated['version']} needs a newer rgbw-isp")
+    check_version("raw", FORMAT_VERSION, stated["version"])
     if stated["encoding"] not in ("linear", "srgb"):
         raise ValueError("unknown encoding")
     # After a crop in another program, the stored pattern is no longer this frame's.

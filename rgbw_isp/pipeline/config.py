@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rgbw_isp.errors import InputError
+from rgbw_isp.errors import InputError, check_version
 from rgbw_isp.pipeline.graph import stage_from_config
 from rgbw_isp.pipeline.stage import Stage
 
@@ -36,8 +36,7 @@ def read_config(path: Path) -> tuple[list[Stage] | None, dict[str, dict[str, Any
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"not TOML in UTF-8: {error}") from None
     version, listed = tables.pop("version", FORMAT_VERSION), tables.pop("stage", None)
-    if version != FORMAT_VERSION:
-        raise InputError(f"config format version {version!r} needs a newer rgbw-isp")
+    check_version("config", FORMAT_VERSION, version)
     for key, value in tables.items():
         if not isinstance(value, dict):
             raise InputError(f"the key {key!r} must stand in a stage's table, such as [demosaic]")
