@@ -9,6 +9,10 @@ def run() -> None:
     gc.set_threshold(200_000)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch asks for huge pages
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Idle threads spin just long enough to bridge two kernels. At OpenMP's default, two
+        # commands that share the cores each take several times as long.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     from rgbw_isp.cli import main
 
     try:
