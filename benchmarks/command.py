@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import peers
 import plain_paper
-import torch
 from common import (
     data_parser,
     in_new_process,
@@ -43,8 +42,7 @@ def time_commands(photo):
 
 
 def plain_step(photo):
-    frame = simulate(photo)
-    return plain_paper.seconds_per_step(torch.from_numpy(frame.data), frame.cfa)
+    return plain_paper.seconds_per_step(simulate(photo))
 
 
 def our_step(photo):

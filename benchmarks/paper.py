@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import plain_paper
 from common import data_parser, one_thread_each, print_header, print_row, pyplot
 from PIL import Image
 
@@ -27,6 +28,8 @@ class Run(NamedTuple):
     side: int | None = 128
     ratio: str = "1:1:1:3"
     equal_weights: bool = False
+    corner: tuple[int, int] | None = None  # of the crop, which is otherwise central
+    plain: bool = False
 
     @property
     def weights(self):
@@ -39,17 +42,28 @@ class Run(NamedTuple):
             self.side or "whole",
             self.ratio,
             "equal" if self.equal_weights else "phases",
+            *(self.corner or ()),
+            *["plain"] * self.plain,
         )
         return "-".join(map(str, words)).replace("/", "").replace(":", "")
 
 
 VARIANTS = [Run(CROPS[0]), Run(CROPS[0], ratio="1:2:1:4"), Run(CROPS[0], equal_weights=True)]
 WHOLE = Run("kodak/17", None)
-PARTS = {"variants": VARIANTS, "crops": [Run(photo) for photo in CROPS], "whole": [WHOLE]}
+FENCE = Run("kodak/19", corner=(400, 300))
+PARTS = {
+    "plain": [FENCE._replace(plain=True), FENCE],
+    "variants": VARIANTS,
+    "crops": [Run(photo) for photo in CROPS],
+    "whole": [WHOLE],
+}
 
 
 def truth_of(run, data):
-    return centre_square(read_photo(next(data.glob(f"{run.photo}.*"))), run.side)
+    photo = read_photo(next(data.glob(f"{run.photo}.*")))
+    if run.corner:
+        return photo[*(slice(start, start + run.side) for start in run.corner)]
+    return centre_square(photo, run.side)
 
 
 def save(path, rgb):
@@ -77,9 +91,12 @@ def perform(run, data, output):
             if step in SNAPSHOTS:
                 save(folder / f"{step}.png", rgb)
 
-        schedule = ((1, 1, 1, 1, 1),) if run.equal_weights else PAPER_SCHEDULE
-        recipe = PaperRecipe(schedule=schedule, callback=record)
-        rgb = demosaic(raw.data, raw.cfa, "dip-paper", paper=recipe)
+        if run.plain:
+            rgb = plain_paper.demosaic(raw, record)
+        else:
+            schedule = ((1, 1, 1, 1, 1),) if run.equal_weights else PAPER_SCHEDULE
+            recipe = PaperRecipe(schedule=schedule, callback=record)
+            rgb = demosaic(raw.data, raw.cfa, "dip-paper", paper=recipe)
         save(folder / "result.png", rgb)
         np.save(folder / "result.npy", rgb)
         scores = {"cpsnr": cpsnr(truth, rgb), "ssim": ssim(truth, rgb), "fsimc": fsimc(truth, rgb)}
@@ -158,7 +175,7 @@ def main():
     for run, found in scores.items():
         steps, values = curve_of(options.output / run.name)
         print_row(
-            run.photo,
+            run.photo + ", plain PyTorch" * run.plain,
             run.side or "whole",
             run.ratio,
             run.weights,

@@ -19,27 +19,10 @@ def cache(tmp_path, monkeypatch):
 
 
 def test_the_folded_network_equals_the_plain_one():
-    plain = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "plain_paper.py")[
-        "plain_network"
-    ](16)
-    folded, pairs = PaperNetwork(16), []
-    ours, theirs = folded.levels, plain[0]
-    for level in range(5):
-        units = zip(
-            [ours.skip, *ours.down[:2], ours.join, ours.mix],
-            [theirs.skip, *theirs.down[:2], *theirs.up[1:]],
-            strict=True,
-        )
-        for unit, (convolution, norm, _) in units:
-            pairs += [
-                (unit.convolution.weight, convolution.weight),
-                (unit.norm.weight, norm.weight),
-                (unit.norm.bias, norm.bias),
-            ]
-        pairs.append((ours.gain, theirs.up[0].weight))
-        if level < 4:
-            ours, theirs = ours.down[2], theirs.down[2]
-    pairs += zip(folded.tail.parameters(), plain[1].parameters(), strict=True)
+    twin = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "plain_paper.py")
+    folded, plain = PaperNetwork(16), twin["plain_network"](16)
+    pairs = list(twin["same_parameters"](folded, plain))
+    assert len(pairs) == len(list(folded.parameters()))
     for first, second in pairs:
         second.data.copy_(first.data.add_(0.05 * torch.randn_like(first)))
 
