@@ -5,6 +5,7 @@ import pytest
 import tifffile
 from numpy.testing import assert_allclose
 from samples import photo, sense
+from scipy.ndimage import gaussian_filter
 
 from rgbw_isp import InputError, Noise, Pipeline, cpsnr, read_raw, simulate, write_raw
 from rgbw_isp.sensor.noise_estimate import estimate_noise
@@ -39,6 +40,14 @@ def test_only_noise_as_faint_as_grain_is_left_alone(sigma, found):
 def test_texture_in_a_clean_frame_is_not_noise():
     frame = simulate(photo(320, 400), "rggb", "none")
     assert np.sqrt(estimate_noise(frame.data, *frame.layout).table(4) @ [1, 0.4]).max() < 0.004
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_texture_that_grows_with_brightness_is_not_shot_noise(seed):
+    texture = gaussian_filter(np.random.default_rng(seed).standard_normal((256, 384)), 0.6)
+    grey = np.linspace(0.1, 0.7, 384) * (1 + 0.1 * texture / texture.std())
+    frame = simulate(np.dstack([grey] * 3), "rccb", seed=seed)
+    assert not any(estimate_noise(frame.data, *frame.layout).shot)
 
 
 def test_clipped_areas_do_not_hide_the_noise():

@@ -19,6 +19,8 @@ _TEXTURE_FALL_OFF = 0.4
 # Clean photographs hold white grain up to about this share of their mean level, or this sigma if
 # that is less. No statistic of a mosaic tells it from noise, so noise that faint is left alone.
 _GRAIN_SHARE, _GRAIN_SIGMA = 0.02, 0.006
+# Texture grows with brightness as shot noise does, so that model must fit better by this much.
+_SHOT_EVIDENCE = 0.015
 
 
 def _cosine_basis() -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +140,7 @@ def estimate_noise(
     either = np.union1d(fits[0][1], fits[1][1])
     expectations = [design[either] @ fit[0] + 1e-14 for fit in fits]
     costs = [np.mean(observed[either] / mean + np.log(mean)) for mean in expectations]
-    parameters, _, middle = fits[int(costs[1] < costs[0] - 0.005)]
+    parameters, _, middle = fits[int(costs[1] < costs[0] - _SHOT_EVIDENCE)]
     parameters = parameters * np.clip(
         (1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1
     )
