@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rgbw_isp.errors import InputError
+from rgbw_isp.magnitude import check_magnitude
 
 PAPER_SIGMAS = (0.0463, 0.0294, 0.0322, 0.0157)
 
@@ -28,6 +29,7 @@ class Noise:
             values = tuple(np.ravel(np.asarray(given, float)).tolist())
             if not values or not all(math.isfinite(value) and value >= 0 for value in values):
                 raise InputError(f"{name} noise must be finite and not negative, not {given}")
+            check_magnitude(f"{name} noise", values)
             object.__setattr__(self, name, values)
 
     @classmethod

@@ -10,6 +10,7 @@ import numpy as np
 
 from rgbw_isp import native
 from rgbw_isp.errors import InputError
+from rgbw_isp.magnitude import check_magnitude
 from rgbw_isp.native import random_cfa
 from rgbw_isp.native.random_cfa import Window
 
@@ -42,6 +43,7 @@ def response_table(filters: int, white_response: Sequence[float] | None = None) 
     white = np.asarray(PAPER_WHITE_RESPONSE if white_response is None else white_response, float)
     if white.shape != (3,) or not np.isfinite(white).all():
         raise InputError(f"the W response must be three finite numbers, not {white_response}")
+    check_magnitude("the W response", white)
     if filters > len(FILTER_LETTERS):
         raise InputError(
             f"the CFA has index {filters - 1}, but only 0..6 ({FILTER_LETTERS}) have a meaning"

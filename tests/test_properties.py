@@ -83,6 +83,35 @@ def test_any_mix_of_options_gives_finite_pixels_or_one_line(run):
     assert worked > TRIALS / 2
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("method", ["classic", "fast"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "spike.npy --cfa kodak --white 1",
+        "bright.npy --cfa kodak --white 1",
+        "raw.tiff --white {} --black 0",
+        "raw.tiff --black -{}",
+        "raw.tiff --noise {}",
+        "raw.tiff --noise 0/{}",
+        "raw.tiff --white-response {0},{0},{0}",
+        "raw.tiff --white-balance {},1,1",
+        "raw.tiff --white-balance 1,{},1",
+        "raw.tiff --color-matrix {0},0,0,0,{0},0,0,0,{0}",
+    ],
+)
+def test_extreme_numbers_give_finite_pixels_or_one_line(run, method, arguments):
+    for number in (1e-300, 1e-30, 1e-7, 9e7, 1e20, 1e38, 1e300):
+        samples = counts() / 4096
+        np.save("bright.npy", samples * number)
+        samples[5, 5] = number
+        np.save("spike.npy", samples)
+        line = f"process {arguments.format(number)} --method {method} --color linear --depth float"
+        code, _, errors = run(f"{line} -o out.tif --force")
+        assert_result_or_one_line(code, errors)
+        assert code or np.isfinite(tifffile.imread("out.tif")).all(), line
+
+
 def write_sample(name):
     """Writes it, and returns the command line that reads it."""
     writers = {

@@ -3,6 +3,7 @@ import struct
 import numpy as np
 import pytest
 import rawpy
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import (
     SRGB_TO_CAMERA,
@@ -15,7 +16,7 @@ from samples import (
     write_dng,
 )
 
-from rgbw_isp import Noise, Pipeline, read_raw
+from rgbw_isp import InputError, Noise, Pipeline, read_raw
 from rgbw_isp.patterns import parse_pattern
 
 SAMPLES = counts(40, 56)
@@ -151,6 +152,17 @@ def test_linear_raw_skips_demosaicing_and_applies_its_polynomial(tmp_path):
     assert_allclose(
         Pipeline().run(path, until="demosaic").data, (planes / 4095) ** [1, 2, 1], atol=1e-5
     )
+
+
+def test_levels_must_cover_the_planes(tmp_path):
+    for tag in ("BlackLevel", "WhiteLevel"):
+        path = write_dng(tmp_path / "a.dng", np.dstack([counts()] * 3), **{tag: (900, 900)})
+        with pytest.raises(InputError, match="only some of the planes"):
+            read_raw(path)
+    with tifffile.TiffFile(write_dng(path, counts()), mode="r+") as file:
+        file.pages[0].tags["SamplesPerPixel"].overwrite(0)
+    with pytest.raises(InputError, match="1 to 4 channels"):
+        read_raw(path)
 
 
 def test_gain_map_applies_to_its_own_sites(tmp_path):

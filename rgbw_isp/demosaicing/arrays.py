@@ -13,6 +13,7 @@ from rgbw_isp.demosaicing.capture import Capture, Settings
 from rgbw_isp.demosaicing.methods import check_method, reconstruct
 from rgbw_isp.demosaicing.paper_recipe import PaperRecipe
 from rgbw_isp.errors import InputError
+from rgbw_isp.magnitude import check_magnitude
 from rgbw_isp.noise import Noise, NoiseLike
 from rgbw_isp.ops.linear import check_arguments
 from rgbw_isp.progress import Progress, silent
@@ -66,6 +67,7 @@ def demosaic(
         images = np.where(masks, 0, images)
     if not np.isfinite(images).all():
         raise InputError("raw holds NaN or infinity: mark such sites with missing=")
+    check_magnitude("raw", images)
 
     place = str(device or (raw.device if isinstance(raw, Tensor) else "auto"))
     settings = Settings(

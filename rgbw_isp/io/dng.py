@@ -154,9 +154,12 @@ def _level_tags(
     table, white = tags.numbers("LinearizationTable"), tags.numbers("WhiteLevel")
     if white is None and table is not None:
         white = table.max(keepdims=True)
+    black = black.reshape(*repeat, -1)
+    if any(levels is not None and 1 < levels.shape[-1] < planes for levels in (black, white)):
+        raise InputError("the black or white level is given for only some of the planes")
     return {
         "linearization": table,
-        "black": black.reshape(*repeat, -1)[..., :planes],
+        "black": black[..., :planes],
         "black_by_row": by_row,
         "black_by_column": by_column,
         "white": None if white is None else white[:planes],

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rgbw_isp.errors import InputError
+from rgbw_isp.magnitude import check_magnitude
 from rgbw_isp.tags import GainMap, Region, ValueMap
 
 _VIGNETTE, _BAD_VALUE, _BAD_LIST, _MAP_TABLE, _MAP_POLYNOMIAL, _GAIN_MAP = 3, 4, 5, 7, 8, 9
@@ -99,6 +100,7 @@ def _mark_defects(code: int, parameters: bytes, stored: np.ndarray, mask: np.nda
         mask[top:bottom, left:right] = True
 
 
+@np.errstate(all="ignore")  # an overflow is refused below, in words
 def parse_opcodes(
     lists: list[bytes], stored: np.ndarray, active: tuple[slice, slice]
 ) -> Corrections:
@@ -119,4 +121,6 @@ def parse_opcodes(
                 found.gain_maps.append(_vignette(parameters, *stored[active].shape[:2]))
             else:
                 found.ignored.append(_NAMES.get(code, f"opcode {code} in list {number}"))
+    for gain_map in found.gain_maps:
+        check_magnitude("its shading gains", gain_map.gains)
     return found

@@ -40,8 +40,8 @@ def open_strictly(path: Path) -> Iterator[tifffile.TiffFile]:
 def _check_page(page: tifffile.TiffPage) -> None:
     check_size(page.imagewidth, page.imagelength)
     check_size(page.tilewidth or 1, page.tilelength or 1)
-    if page.samplesperpixel > 4 or page.imagedepth > 1:
-        raise InputError("a TIFF page with more than 4 channels, or with depth, is not supported")
+    if not 1 <= page.samplesperpixel <= 4 or page.imagedepth > 1:
+        raise InputError("a TIFF page must have 1 to 4 channels, and no depth")
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:
         raise InputError("the file is truncated (its samples run past the end)")

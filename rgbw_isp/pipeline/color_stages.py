@@ -10,6 +10,7 @@ from rgbw_isp.color import balance, camera, chart, spaces, tone
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Depth, Fact, Frame, Kind, first_known
 from rgbw_isp.io.source import check_size
+from rgbw_isp.magnitude import check_magnitude
 from rgbw_isp.native.develop import clip_step, curve_step, highlights_step, matrix_step
 from rgbw_isp.parameters import AnyCase, Typed
 from rgbw_isp.pipeline.stage import Stage
@@ -64,6 +65,7 @@ class WhiteBalance(Stage):
             chosen = Fact(np.ones(3) if self.gains == "none" else np.array(self.gains), "option")
         # With no gain under 1, a fully clipped pixel stays white.
         gains = chosen.value / chosen.value.min()
+        check_magnitude("the white balance's gains, over the least of them,", gains)
         return frame.then(matrix_step(np.diag(gains)), gains=frame.gains * gains).noting(
             white_balance=Fact(gains, chosen.source)
         )
@@ -123,6 +125,7 @@ class ColorMatrix(Stage):
             chosen = Fact(camera.balanced_to_srgb(frame.tags.calibrations, 1 / frame.gains), "file")
         else:
             chosen = Fact(np.eye(3), "assumed")
+        check_magnitude("the colour matrix", chosen.value)
         if chosen.source != "file":
             frame = frame.retag(calibrations=())
         return frame.then(

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Fact, Frame, Kind, first_known
+from rgbw_isp.magnitude import check_magnitude
 from rgbw_isp.notes import note
 from rgbw_isp.patterns import WHITE
 
@@ -57,6 +58,7 @@ def _infer_white(frame: Frame, black: float) -> float:
     return 2.0**bits - 1
 
 
+@np.errstate(all="ignore")  # an overflow is refused below, in words
 def apply_levels(frame: Frame, black: ArrayLike | None = None, white: float | None = None) -> Frame:
     """Scale black to 0 and white to 1, without clipping, and mark clipped W sites as missing."""
     tags, (height, width) = frame.tags, frame.pixels.shape[:2]
@@ -94,6 +96,7 @@ def apply_levels(frame: Frame, black: ArrayLike | None = None, white: float | No
     if by_row.any():
         values -= by_row[:, None, None]
     values /= span.astype(np.float32)
+    check_magnitude("the samples, over the white level,", values)
     for value_map in tags.value_maps:
         part = values[value_map.region.rows, value_map.region.columns, value_map.region.planes]
         part[...] = np.interp(part, np.linspace(0, 1, len(value_map.curve)), value_map.curve)

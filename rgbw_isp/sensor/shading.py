@@ -4,6 +4,7 @@ import numpy as np
 
 from rgbw_isp.errors import InputError
 from rgbw_isp.frame import Frame
+from rgbw_isp.magnitude import check_magnitude
 from rgbw_isp.sensor.levels import CLIP_LEVEL
 from rgbw_isp.tags import GainMap
 
@@ -84,6 +85,7 @@ def gains_from_flat(flat: Frame) -> np.ndarray:
 
 
 def apply_gains(frame: Frame, gains: np.ndarray) -> Frame:
+    check_magnitude("the shading gains", gains)
     shaded = frame.with_pixels(frame.pixels * gains)
     if not frame.is_mosaic:
         return shaded
