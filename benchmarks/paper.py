@@ -30,6 +30,7 @@ class Run(NamedTuple):
     equal_weights: bool = False
     corner: tuple[int, int] | None = None  # of the crop, which is otherwise central
     plain: bool = False
+    jitter: float = PaperRecipe.jitter
 
     @property
     def weights(self):
@@ -44,6 +45,7 @@ class Run(NamedTuple):
             "equal" if self.equal_weights else "phases",
             *(self.corner or ()),
             *["plain"] * self.plain,
+            *[self.jitter] * (self.jitter != PaperRecipe.jitter),
         )
         return "-".join(map(str, words)).replace("/", "").replace(":", "")
 
@@ -55,6 +57,7 @@ PARTS = {
     "plain": [FENCE._replace(plain=True), FENCE],
     "variants": VARIANTS,
     "crops": [Run(photo) for photo in CROPS],
+    "jitter": [Run(CROPS[0], jitter=jitter) for jitter in (0.33, 1.0)],
     "whole": [WHOLE],
 }
 
@@ -72,6 +75,12 @@ def save(path, rgb):
 
 def chroma(rgb):
     return np.linalg.norm(rgb - rgb.mean(-1, keepdims=True), axis=-1).mean()
+
+
+def noise_kept(truth, raw, rgb):
+    """The share of the mosaic's noise that the result holds at the same sites."""
+    clean, rebuilt = ((image * raw.layout[1][raw.indices]).sum(-1) for image in (truth, rgb))
+    return np.mean((rebuilt - clean) * (raw.data - clean)) / np.mean((raw.data - clean) ** 2)
 
 
 def perform(run, data, output):
@@ -95,7 +104,7 @@ def perform(run, data, output):
             rgb = plain_paper.demosaic(raw, record)
         else:
             schedule = ((1, 1, 1, 1, 1),) if run.equal_weights else PAPER_SCHEDULE
-            recipe = PaperRecipe(schedule=schedule, callback=record)
+            recipe = PaperRecipe(schedule=schedule, callback=record, jitter=run.jitter)
             rgb = demosaic(raw.data, raw.cfa, "dip-paper", paper=recipe)
         save(folder / "result.png", rgb)
         np.save(folder / "result.npy", rgb)
@@ -104,6 +113,7 @@ def perform(run, data, output):
         scores["averaged"] = cpsnr(truth, np.mean(last_steps, 0))
         (folder / "scores.json").write_text(json.dumps(scores))
     beside = {"dip": cpsnr(truth, demosaic(raw.data, raw.cfa))}
+    beside["noise"] = noise_kept(truth, raw, np.load(folder / "result.npy"))
     return json.loads((folder / "scores.json").read_text()) | beside
 
 
@@ -164,10 +174,12 @@ def main():
         "Side",
         "Ratio",
         "Weights",
+        "Jitter",
         "CPSNR",
         "SSIM",
         "FSIMc",
         "Chroma kept",
+        "Noise kept",
         "Best step",
         "Last 100 averaged",
         "dip",
@@ -179,9 +191,10 @@ def main():
             run.side or "whole",
             run.ratio,
             run.weights,
+            run.jitter,
             found["cpsnr"],
             *(f"{found[name]:.4f}" for name in ("ssim", "fsimc")),
-            f"{found['chroma']:.0%}",
+            *(f"{found[name]:.0%}" for name in ("chroma", "noise")),
             f"{values.max():.2f} at {steps[values.argmax()]:.0f}",
             found["averaged"],
             found["dip"],

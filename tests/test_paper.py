@@ -97,11 +97,14 @@ def test_an_interrupted_tiled_run_resumes_to_the_same_result(cache, monkeypatch)
 def test_settings_come_from_a_config_file(tmp_path):
     (tmp_path / "p.toml").write_text(
         '[demosaic]\nmethod = "dip-paper"\nsteps = 2\nwidth = 16\nschedule = [[1, 1, 1, 1, 1]]\n'
+        "jitter = 1.0\n"
     )
     raw = simulate(photo(20, 20))
     expected = demosaic(
-        raw.data, raw.cfa, "dip-paper", paper=PaperRecipe(2, 16, ((1, 1, 1, 1, 1),))
+        raw.data, raw.cfa, "dip-paper", paper=PaperRecipe(2, 16, ((1, 1, 1, 1, 1),), jitter=1)
     )
+    usual = demosaic(raw.data, raw.cfa, "dip-paper", paper=PaperRecipe(2, 16, ((1, 1, 1, 1, 1),)))
+    assert np.abs(usual - expected).max() > 0.02
     np.testing.assert_allclose(
         Pipeline.load(tmp_path / "p.toml").run(raw, until="demosaic").data, expected, atol=1e-2
     )

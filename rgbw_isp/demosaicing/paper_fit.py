@@ -15,7 +15,6 @@ from rgbw_isp.devices import Replayed
 from rgbw_isp.ops import mosaic_loss
 
 _LEARNING_RATE = 1e-3
-_JITTER = 0.1
 
 
 class PaperFit:
@@ -60,7 +59,7 @@ class PaperFit:
         """Take a step, and return its image, which the next step may overwrite."""
         # Equation 16. Seeded by the step, so that a resumed run draws the same numbers.
         generator = torch.Generator(self.device).manual_seed(hash((self.seed, self.step)) % 2**32)
-        self.noise.normal_(0, _JITTER, generator=generator).add_(self.constant)
+        self.noise.normal_(0, self.recipe.jitter, generator=generator).add_(self.constant)
         rgb = self.replayed(self._descend, *self.recipe.weights(self.step, len(self.cfa.responses)))
         self.step += 1
         return rgb

@@ -31,12 +31,15 @@ class PaperRecipe:
     schedule: tuple[tuple[float, ...], ...] = PAPER_SCHEDULE
     tile: int = 768  # a frame with a longer side is fitted in tiles, to bound the memory
     callback: Callable[[int, np.ndarray], None] | None = field(default=None, repr=False)
+    jitter: float = 0.1  # equation 16: the scale of the input noise that is new at each step
 
     def __post_init__(self) -> None:
         if self.steps < 1 or not 1 <= self.width <= 1024 or self.tile < 128:
             raise InputError(
                 "dip-paper needs 1 step or more, a width of 1 to 1024, and a tile of 128 or more"
             )
+        if not 0 <= self.jitter <= 100:
+            raise InputError("dip-paper needs a jitter of 0 to 100")
         if not self.schedule or any(
             len(row) != 5 or row[0] <= 0 or min(row) < 0 for row in self.schedule
         ):

@@ -40,7 +40,7 @@ from rgbw_isp.sensor.calibrate import with_noise, with_white_response, without_v
 from rgbw_isp.sensor.levels import apply_levels, linearize
 from rgbw_isp.tags import Encoding, Packing
 
-_PAPER_KEYS = ("steps", "width", "tile", "schedule")
+_PAPER_KEYS = ("steps", "width", "tile", "schedule", "jitter")
 
 
 def _noise_text(value: Any) -> str | None:
@@ -249,6 +249,7 @@ class Demosaic(Stage):
     steps: int | None = None
     width: int | None = None
     tile: int | None = None
+    jitter: float | None = None
     schedule: tuple[tuple[float, ...], ...] | None = None
 
     @model_validator(mode="after")
