@@ -45,11 +45,12 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
         raise InputError("not an image in a known format") from None
     with image:
         check_size(*image.size)
-        pixels = (
-            decode_png(path)
-            if image.format == "PNG"
-            else np.asarray(image if image.mode.startswith("I;16") else image.convert("RGB"))
-        )
+        if image.format == "PNG" and ";16" in str(image.tile[0].args):
+            pixels = decode_png(path)
+        else:
+            pixels = np.asarray(
+                image if image.mode.startswith(("I;16", "RGB")) else image.convert("RGBA")
+            )
         return pixels, image.info.get("icc_profile"), image.getexif().get(_ORIENTATION_TAG, 1)
 
 
