@@ -1,5 +1,6 @@
 """Photographs in, self-describing raws out, and back."""
 
+import contextlib
 from pathlib import Path
 
 import imagecodecs
@@ -80,6 +81,17 @@ def test_photographs_as_pillow_saves_them(tmp_path, name, mode):
         np.asarray(image.convert("RGB")) / 255,
         atol=4e-3 if mode == "P" else 1e-6,
     )
+
+
+def test_a_flipped_bit_in_a_png_never_changes_its_pixels(tmp_path):
+    Image.fromarray((photo(8, 8) * 255).astype("u1")).save(path := tmp_path / "a.png")
+    original, whole = path.read_bytes(), read_photo(path)
+    for place in range(len(original)):
+        damaged = bytearray(original)
+        damaged[place] ^= 4
+        path.write_bytes(damaged)
+        with contextlib.suppress(InputError):
+            assert_array_equal(read_photo(path), whole)
 
 
 def test_16_bit_photographs_keep_their_precision(tmp_path):

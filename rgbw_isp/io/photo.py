@@ -45,6 +45,8 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
         raise InputError("not an image in a known format") from None
     with image:
         check_size(*image.size)
+        with Image.open(path) as second:
+            second.verify()  # decoding alone skips a PNG's checksums
         if image.format == "PNG" and ";16" in str(image.tile[0].args):
             pixels = decode_png(path)
         else:
