@@ -31,6 +31,7 @@ class Run(NamedTuple):
     corner: tuple[int, int] | None = None  # of the crop, which is otherwise central
     plain: bool = False
     jitter: float = PaperRecipe.jitter
+    seed: int = 0  # of the CFA, the sensor's noise and the network
 
     @property
     def weights(self):
@@ -46,6 +47,7 @@ class Run(NamedTuple):
             *(self.corner or ()),
             *["plain"] * self.plain,
             *[self.jitter] * (self.jitter != PaperRecipe.jitter),
+            *[f"seed{self.seed}"] * bool(self.seed),
         )
         return "-".join(map(str, words)).replace("/", "").replace(":", "")
 
@@ -58,7 +60,8 @@ PARTS = {
     "variants": VARIANTS,
     "crops": [Run(photo) for photo in CROPS],
     "jitter": [Run(CROPS[0], jitter=jitter) for jitter in (0.33, 1.0)],
-    "whole": [WHOLE],
+    "seeds": [FENCE._replace(seed=seed) for seed in (1, 2, 3)],
+    "whole": [WHOLE, Run(WHOLE.photo)],
 }
 
 
@@ -86,7 +89,7 @@ def noise_kept(truth, raw, rgb):
 def perform(run, data, output):
     """Fills the run's folder, unless it is finished, and returns its scores."""
     folder, truth = output / run.name, truth_of(run, data)
-    raw = simulate(truth, f"random:{run.ratio}")
+    raw = simulate(truth, f"random:{run.ratio}", seed=run.seed)
     if not (folder / "scores.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -105,7 +108,7 @@ def perform(run, data, output):
         else:
             schedule = ((1, 1, 1, 1, 1),) if run.equal_weights else PAPER_SCHEDULE
             recipe = PaperRecipe(schedule=schedule, callback=record, jitter=run.jitter)
-            rgb = demosaic(raw.data, raw.cfa, "dip-paper", paper=recipe)
+            rgb = demosaic(raw.data, raw.cfa, "dip-paper", paper=recipe, seed=run.seed)
         save(folder / "result.png", rgb)
         np.save(folder / "result.npy", rgb)
         scores = {"cpsnr": cpsnr(truth, rgb), "ssim": ssim(truth, rgb), "fsimc": fsimc(truth, rgb)}
@@ -175,6 +178,7 @@ def main():
         "Ratio",
         "Weights",
         "Jitter",
+        "Seed",
         "CPSNR",
         "SSIM",
         "FSIMc",
@@ -192,6 +196,7 @@ def main():
             run.ratio,
             run.weights,
             run.jitter,
+            run.seed,
             found["cpsnr"],
             *(f"{found[name]:.4f}" for name in ("ssim", "fsimc")),
             *(f"{found[name]:.0%}" for name in ("chroma", "noise")),
@@ -200,6 +205,9 @@ def main():
             found["dip"],
         )
     if "whole" in options.only:
+        pair = truth_of(WHOLE, options.data), np.load(options.output / WHOLE.name / "result.npy")
+        centre = cpsnr(*(centre_square(image, Run(WHOLE.photo).side) for image in pair))
+        print(f"\nThe whole fit scores {centre:.2f} dB on the pixels of its central crop.")
         plot_progress(options.output)
     if "variants" in options.only:
         plot_variants(*where)
