@@ -80,16 +80,20 @@ def chroma(rgb):
     return np.linalg.norm(rgb - rgb.mean(-1, keepdims=True), axis=-1).mean()
 
 
-def noise_kept(truth, raw, rgb):
+def sample(run, rgb, noise):
+    return simulate(rgb, f"random:{run.ratio}", noise, seed=run.seed)
+
+
+def noise_kept(run, truth, raw, rgb):
     """The share of the mosaic's noise that the result holds at the same sites."""
-    clean, rebuilt = ((image * raw.layout[1][raw.indices]).sum(-1) for image in (truth, rgb))
+    clean, rebuilt = (sample(run, image, "none").data for image in (truth, rgb))
     return np.mean((rebuilt - clean) * (raw.data - clean)) / np.mean((raw.data - clean) ** 2)
 
 
 def perform(run, data, output):
     """Fills the run's folder, unless it is finished, and returns its scores."""
     folder, truth = output / run.name, truth_of(run, data)
-    raw = simulate(truth, f"random:{run.ratio}", seed=run.seed)
+    raw = sample(run, truth, "paper")
     if not (folder / "scores.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -116,7 +120,7 @@ def perform(run, data, output):
         scores["averaged"] = cpsnr(truth, np.mean(last_steps, 0))
         (folder / "scores.json").write_text(json.dumps(scores))
     beside = {"dip": cpsnr(truth, demosaic(raw.data, raw.cfa))}
-    beside["noise"] = noise_kept(truth, raw, np.load(folder / "result.npy"))
+    beside["noise"] = noise_kept(run, truth, raw, np.load(folder / "result.npy"))
     return json.loads((folder / "scores.json").read_text()) | beside
 
 
