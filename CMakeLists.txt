@@ -19,7 +19,7 @@ endif()
 
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/cpu/dispatch.cpp)
+pybind11_add_module(_core NO_EXTRAS csrc/bindings/module.cpp csrc/cpu/dispatch.cpp)
 
 # PyTorch brings its own OpenMP runtime on macOS, and a second one crashes.
 if(NOT APPLE)

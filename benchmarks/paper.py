@@ -14,9 +14,9 @@ from common import data_parser, one_thread_each, print_header, print_row, pyplot
 from PIL import Image
 
 from rgbw_isp import PaperRecipe, cpsnr, demosaic, read_photo, simulate
-from rgbw_isp.demosaicing.paper_recipe import PAPER_SCHEDULE
-from rgbw_isp.geometry import centre_square
 from rgbw_isp.metrics import fsimc, ssim
+from rgbw_isp.model.geometry import centre_square
+from rgbw_isp.reconstruct.paper.recipe import PAPER_SCHEDULE
 
 CROPS = "kodak/23", "mcmaster/12", "kodak/03", "kodak/20", "mcmaster/05", "mcmaster/16"
 SNAPSHOTS = 100, 500, 600, 1000, 1100, 1500, 1600, 2100

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.paper_fit import PaperFit
 from rgbw_isp.ops.conv import to_first, to_last
+from rgbw_isp.reconstruct.paper.fit import PaperFit
+from rgbw_isp.reconstruct.settings import Capture, Settings
 
 STEPS = 2100
 

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import Field
 
 from rgbw_isp import Frame, Kind, Pipeline
+from rgbw_isp.base.progress import Progress
 from rgbw_isp.pipeline import Stage, ToneCurve
-from rgbw_isp.progress import Progress
 
 
 class Vignette(Stage):

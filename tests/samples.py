@@ -9,7 +9,7 @@ import numpy as np
 import skimage.data
 import tifffile
 
-from rgbw_isp.patterns import parse_pattern, response_table
+from rgbw_isp.model.layouts import parse_pattern, response_table
 
 XYZ_TO_SRGB = np.array(
     [[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.204, 1.057]]

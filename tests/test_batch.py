@@ -9,10 +9,11 @@ import tifffile
 from samples import contents, counts, photo
 
 from rgbw_isp import Pipeline, cpsnr, process_batch, read_photo, simulate, write_raw
-from rgbw_isp.demosaicing import learned, weights
-from rgbw_isp.io.folders import output_names
+from rgbw_isp.base.folders import output_names
+from rgbw_isp.base.threads import Background
+from rgbw_isp.nn import weights
 from rgbw_isp.pipeline import Branch, Encode, outputs
-from rgbw_isp.threads import Background
+from rgbw_isp.reconstruct.learned import run as learned
 
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})
 

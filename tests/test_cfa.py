@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rgbw_isp import CFA, InputError, Noise
-from rgbw_isp.patterns import NAMED_TILES, RandomLayout, parse_pattern
+from rgbw_isp.model.layouts import NAMED_TILES, RandomLayout, parse_pattern
 
 
 # Stored raws name their CFA by its seed, so these digests can never change.

@@ -75,7 +75,7 @@ def test_bad_input_gives_one_line_and_changes_nothing(run, monkeypatch, line, ca
     tifffile.imwrite("nan.tif", np.full((8, 8), np.nan, "f4"))
     np.save("map.npy", counts(4, 5, 3))
     monkeypatch.setattr(
-        "rgbw_isp.demosaicing.learned.load_network", lambda _: pytest.fail("work began")
+        "rgbw_isp.reconstruct.learned.run.load_network", lambda _: pytest.fail("work began")
     )
     before = contents()
     code, output, errors = run(line)

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 from samples import photo, sense
 
 from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
-from rgbw_isp.demosaicing import fit
-from rgbw_isp.demosaicing.capture import Capture
-from rgbw_isp.demosaicing.inference import predict, sites_in
-from rgbw_isp.demosaicing.tiles import run_tiled
-from rgbw_isp.demosaicing.weights import SHIPPED, load_network
-from rgbw_isp.patterns import NAMED_TILES
+from rgbw_isp.model.layouts import NAMED_TILES
+from rgbw_isp.nn.weights import SHIPPED, load_network
+from rgbw_isp.reconstruct.learned import fit
+from rgbw_isp.reconstruct.learned.inference import predict, sites_in
+from rgbw_isp.reconstruct.settings import Capture
+from rgbw_isp.reconstruct.tiles import run_tiled
 
 METHODS = ["dip", "fast", "classic"]
 

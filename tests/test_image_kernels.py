@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import photo, sense, srgb
 
 from rgbw_isp import Noise
-from rgbw_isp.geometry import orient
-from rgbw_isp.native import develop, raw_image
-from rgbw_isp.patterns import parse_pattern, response_table
+from rgbw_isp.model.geometry import orient
+from rgbw_isp.model.layouts import parse_pattern, response_table
+from rgbw_isp.native import develop, mosaic_image
 
 TABLE = response_table(4, (0.8, 1, 0.7))
 
@@ -26,7 +26,7 @@ def test_classic_matches_its_twin(instruction_set, cfa, noise, size):
     raw = sense(np.tile(photo(), (1, 4, 1))[: size[0], : size[1]], cfa, TABLE[3])
     arguments = raw, parse_pattern(cfa).indices(*size), TABLE, noise.table(4)
     assert_allclose(
-        raw_image.classic(*arguments, np.ones(3)), classic_twin.classic(*arguments), atol=5e-4
+        mosaic_image.classic(*arguments, np.ones(3)), classic_twin.classic(*arguments), atol=5e-4
     )
 
 
@@ -36,7 +36,7 @@ def test_filling_restores_a_flat_colour(instruction_set, cfa):
     mask = np.zeros((30, 31), bool)
     mask[4:-4:5, 4:-4:3] = True
     assert_allclose(
-        raw_image.fill_sites(
+        mosaic_image.fill_sites(
             np.where(mask, 9, raw), parse_pattern(cfa).indices(30, 31), TABLE, mask
         ),
         raw,

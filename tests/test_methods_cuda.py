@@ -5,7 +5,8 @@ import pytest
 import torch
 from conftest import HAS_CUDA
 
-from rgbw_isp import CFA, PaperRecipe, demosaic, devices, mosaic
+from rgbw_isp import CFA, PaperRecipe, demosaic, mosaic
+from rgbw_isp.base import devices
 
 pytestmark = pytest.mark.skipif(not HAS_CUDA, reason="no CUDA device")
 

@@ -8,8 +8,8 @@ from samples import photo
 from torch.testing import assert_close
 
 from rgbw_isp import InputError, PaperRecipe, Pipeline, cpsnr, demosaic, simulate
-from rgbw_isp.demosaicing import paper
-from rgbw_isp.demosaicing.paper_network import PaperNetwork
+from rgbw_isp.nn.paper import PaperNetwork
+from rgbw_isp.reconstruct.paper import run as paper
 
 
 @pytest.fixture(autouse=True)

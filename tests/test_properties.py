@@ -13,7 +13,7 @@ from PIL import Image
 from samples import camera_dng, counts, opcode_list, photo, sense, write_dng
 
 from rgbw_isp import InputError, Noise, Pipeline, read_photo, simulate, write_raw
-from rgbw_isp.patterns import NAMED_TILES, parse_pattern
+from rgbw_isp.model.layouts import NAMED_TILES, parse_pattern
 
 TRIALS = int(os.environ.get("RGBW_FUZZ_TRIALS", "60"))
 

@@ -17,7 +17,7 @@ from samples import (
 )
 
 from rgbw_isp import InputError, Noise, Pipeline, read_raw
-from rgbw_isp.patterns import parse_pattern
+from rgbw_isp.model.layouts import parse_pattern
 
 SAMPLES = counts(40, 56)
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})

@@ -8,7 +8,7 @@ from samples import photo, sense
 from scipy.ndimage import gaussian_filter
 
 from rgbw_isp import InputError, Noise, Pipeline, cpsnr, read_raw, simulate, write_raw
-from rgbw_isp.sensor.noise_estimate import estimate_noise
+from rgbw_isp.calibration.noise import estimate_noise
 
 STRONG_WHITE = (0.8, 1.0, 0.7)
 

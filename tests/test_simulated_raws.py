@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from samples import counts, photo, sense
 
 from rgbw_isp import InputError, Noise, Pipeline, read_photo, read_raw, simulate, write_raw
-from rgbw_isp.patterns import IndexMap, parse_pattern
+from rgbw_isp.model.layouts import IndexMap, parse_pattern
 
 STORED = Path(__file__).with_name("stored")
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from rgbw_isp.demosaicing.weights import load_network
-from rgbw_isp.training import train as recipe
+from rgbw_isp.nn.weights import load_network
+from rgbw_isp.training import demosaicing as recipe
 from rgbw_isp.training.scenes import generate_scenes
 
 

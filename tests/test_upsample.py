@@ -17,10 +17,10 @@ from rgbw_isp import (
     upsample,
     write_raw,
 )
+from rgbw_isp.nn.upsamplers import StudyNetwork
+from rgbw_isp.reconstruct.upsample.methods import METHODS
 from rgbw_isp.training.upsampling import train_upsampler
 from rgbw_isp.training.upsampling_losses import LOSSES
-from rgbw_isp.upsampling.methods import METHODS
-from rgbw_isp.upsampling.networks import StudyNetwork
 
 SCENE = photo(192, 240) ** 2.2
 

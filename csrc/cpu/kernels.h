@@ -1,8 +1,8 @@
 // The CPU kernels' interface: one table of functions for each instruction set.
 #pragma once
 
-#include "../random_cfa.h"
-#include "mosaic_args.h"
+#include "common/mosaic_args.h"
+#include "common/random_cfa.h"
 
 namespace rgbw {
 

@@ -1,9 +1,9 @@
 // The mosaic, its adjoint, its response gradient and the fused loss on the CPU.
 #pragma once
 
+#include "common/mosaic_args.h"
 #include "cpu/runtime.h"
 #include "cpu/storage.h"
-#include "mosaic_args.h"
 
 namespace rgbw {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../random_cfa.h"
+#include "common/random_cfa.h"
 #include "cpu/runtime.h"
 
 namespace rgbw {

@@ -3,7 +3,7 @@
 
 #include <new>
 
-#include "portable.h"
+#include "common/portable.h"
 
 #ifdef __linux__
 #include <sys/mman.h>

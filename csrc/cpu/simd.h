@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "site.h"
+#include "common/site.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>

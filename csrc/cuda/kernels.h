@@ -2,8 +2,8 @@
 // waits, so it can be captured in a graph.
 #pragma once
 
-#include "../random_cfa.h"
-#include "mosaic_args.h"
+#include "common/mosaic_args.h"
+#include "common/random_cfa.h"
 
 namespace rgbw::cuda {
 

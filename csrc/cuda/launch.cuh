@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "mosaic_args.h"
+#include "common/mosaic_args.h"
 
 namespace rgbw::cuda {
 

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <type_traits>
 
+#include "common/site.h"
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
-#include "site.h"
 
 namespace rgbw::cuda {
 namespace {

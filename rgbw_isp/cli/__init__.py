@@ -4,10 +4,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.notes import logger
 from rgbw_isp.cli.app import app
 from rgbw_isp.cli.printing import NoteHandler, explain, say
-from rgbw_isp.errors import InputError
-from rgbw_isp.notes import logger
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -37,7 +37,7 @@ def _show_version(wanted: bool) -> None:
         print(f"rgbw-isp {importlib.metadata.version('rgbw-isp')}")
         print(f"CPU kernels: {native.instruction_set()}")
         if cuda:
-            from rgbw_isp.devices import choose_device
+            from rgbw_isp.base.devices import choose_device
 
             cuda += (
                 ", in use"

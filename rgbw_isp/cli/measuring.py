@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import AsJson, Device, Force, Scheduler
 from rgbw_isp.cli.printing import notes, progress_bar
-from rgbw_isp.errors import InputError
 
 
 def demo(
@@ -23,8 +23,8 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run a generated scene through the whole job, and save truth, mosaic and result."""
+    from rgbw_isp.evaluation.demo import run_demo
     from rgbw_isp.pipeline import Pipeline
-    from rgbw_isp.pipeline.demo import run_demo
 
     pipeline = Pipeline().configure(demosaic={"method": method, "device": device, "seed": seed})
     with progress_bar() as progress:
@@ -85,8 +85,8 @@ def evaluate(
 ) -> None:
     """Simulate, reconstruct and score a folder of photographs. Run it again to resume."""
     import rgbw_isp
+    from rgbw_isp.batch.executors import connected
     from rgbw_isp.evaluation.result import summarise
-    from rgbw_isp.executors import connected
     from rgbw_isp.metrics.scores import format_score, json_safe
 
     methods = {name: _resolve_method(name) for name in method or ()}

@@ -5,9 +5,9 @@ import logging
 import sys
 from collections.abc import Iterator
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.notes import collecting, note
-from rgbw_isp.progress import Progress, silent
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.notes import collecting, note
+from rgbw_isp.base.progress import Progress, silent
 
 # These keep a line of their own, beside that of the work on one frame.
 _OVERALL_JOBS = ("files", "frames")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import PANELS, AsJson, Force, Scheduler, with_pipeline
 from rgbw_isp.cli.printing import explain, notes, progress_bar, say
-from rgbw_isp.errors import InputError
 
 if TYPE_CHECKING:
     from rgbw_isp.pipeline import Pipeline
@@ -48,8 +48,8 @@ def _process_all(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    from rgbw_isp.executors import connected
-    from rgbw_isp.pipeline.batch import process_batch
+    from rgbw_isp.batch.executors import connected
+    from rgbw_isp.batch.process import process_batch
 
     if not sources or not output:
         raise InputError("give a raw file and an output: RAW -o OUT")

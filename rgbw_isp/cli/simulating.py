@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import SENSOR, Device, Force, with_pipeline
 from rgbw_isp.cli.printing import notes, progress_bar
-from rgbw_isp.errors import InputError
 
 if TYPE_CHECKING:
     from rgbw_isp.pipeline import Pipeline
@@ -24,8 +24,8 @@ def _describe_filters(
     force: bool,
 ) -> tuple[Any, Any]:
     """The pattern and W response of the raw to make, once it is known that it may be written."""
-    from rgbw_isp.atomic import check_output
-    from rgbw_isp.io.picture import TIFF_SUFFIXES
+    from rgbw_isp.base.atomic import check_output
+    from rgbw_isp.io.picture_writer import TIFF_SUFFIXES
     from rgbw_isp.io.raw import resolve_pattern
     from rgbw_isp.pipeline import Read
 
@@ -82,7 +82,7 @@ def simulate(
     """Turn a photograph into a noisy mosaic that describes itself."""
     import rgbw_isp
     from rgbw_isp.color.spaces import decode_srgb
-    from rgbw_isp.sensor.physical import SCENE_PITCH
+    from rgbw_isp.simulation.physical import SCENE_PITCH
 
     pattern, white = _describe_filters(
         cfa or ("grbg" if sensor else "random"), white_response, seed, output, [photo], force

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import Device, Force
 from rgbw_isp.cli.printing import progress_bar
-from rgbw_isp.errors import InputError
 
 
 def train(
@@ -39,9 +39,9 @@ def train(
     force: Force = False,
 ) -> None:
     """Train a network. Run it again to resume a demosaicer's training."""
-    from rgbw_isp.atomic import check_output
-    from rgbw_isp.devices import choose_device
-    from rgbw_isp.training import train as demosaicer
+    from rgbw_isp.base.atomic import check_output
+    from rgbw_isp.base.devices import choose_device
+    from rgbw_isp.training import demosaicing as demosaicer
     from rgbw_isp.training.upsampling import train_upsampler
 
     demosaics = model in demosaicer.MODELS

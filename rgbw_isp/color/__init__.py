@@ -1,0 +1,1 @@
+"""Colour science: CIE formulas, camera matrices, output spaces and tone curves."""

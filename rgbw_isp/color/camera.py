@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.cie import adaptation, temperature, xy_to_xyz
 from rgbw_isp.color.spaces import to_xyz
-from rgbw_isp.errors import InputError
-from rgbw_isp.tags import Calibration
+from rgbw_isp.model.profile import Calibration
 
 D65 = 21
 # Colour temperatures of the EXIF light sources.

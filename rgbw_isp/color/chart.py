@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.cie import adaptation, to_lab, xy_to_xyz
 from rgbw_isp.color.science import colour
 from rgbw_isp.color.spaces import to_xyz
-from rgbw_isp.errors import InputError
 
 _GREYS = slice(19, 23)
 _WORST_PLAUSIBLE_ERROR = 10

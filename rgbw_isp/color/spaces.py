@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbw_isp.color.cie import D65_XY, adaptation, xy_to_xyz
-from rgbw_isp.frame import Frame
+from rgbw_isp.model.frame import Frame
 from rgbw_isp.native.develop import PixelStep, curve_step, matrix_step
 
 Space = Literal["srgb", "display-p3", "adobe-rgb", "linear", "xyz", "none"]

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from rgbw_isp.atomic import atomic_write
+from rgbw_isp.base.atomic import atomic_write
 from rgbw_isp.evaluation.pictures import ERROR_GAIN
 from rgbw_isp.evaluation.result import Result, summarise
 from rgbw_isp.metrics.scores import format_score, json_safe

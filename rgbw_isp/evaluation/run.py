@@ -12,16 +12,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rgbw_isp.atomic import atomic_write, check_output, make_folder
-from rgbw_isp.errors import InputError, check_choice
+from rgbw_isp.base.atomic import atomic_write, check_output, make_folder
+from rgbw_isp.base.errors import InputError, check_choice
+from rgbw_isp.base.folders import list_files
+from rgbw_isp.base.progress import Progress, silent
+from rgbw_isp.batch.executors import Workers, run_on
 from rgbw_isp.evaluation import report
 from rgbw_isp.evaluation.result import Result
 from rgbw_isp.evaluation.tasks import TASKS, Demosaicing, Method
-from rgbw_isp.executors import Workers, run_on
-from rgbw_isp.geometry import centre_square
-from rgbw_isp.io.folders import list_files
-from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
-from rgbw_isp.progress import Progress, silent
+from rgbw_isp.io.picture_reader import PHOTO_SUFFIXES, read_photo
+from rgbw_isp.model.geometry import centre_square
 
 
 def _label(method: Method) -> str:

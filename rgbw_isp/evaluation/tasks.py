@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from rgbw_isp.cfa import CFA
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.spaces import decode_srgb, encode_srgb
-from rgbw_isp.demosaicing import methods as demosaicers
-from rgbw_isp.demosaicing.arrays import demosaic
-from rgbw_isp.demosaicing.weights import SHIPPED
-from rgbw_isp.errors import InputError
 from rgbw_isp.evaluation import pictures
-from rgbw_isp.frame import Frame
 from rgbw_isp.metrics import compare, scielab
-from rgbw_isp.noise import Noise
-from rgbw_isp.patterns import parse_pattern
-from rgbw_isp.sensor.physical import Sensor, matched_pair
-from rgbw_isp.sensor.simulate import simulate
-from rgbw_isp.upsampling import methods as upsamplers
-from rgbw_isp.upsampling.predict import upsample
-from rgbw_isp.upsampling.render import render
+from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.layouts import parse_pattern
+from rgbw_isp.model.noise import Noise
+from rgbw_isp.nn.weights import SHIPPED
+from rgbw_isp.ops.cfa import CFA
+from rgbw_isp.reconstruct import methods as demosaicers
+from rgbw_isp.reconstruct.demosaic import demosaic
+from rgbw_isp.reconstruct.upsample import methods as upsamplers
+from rgbw_isp.reconstruct.upsample.predict import upsample
+from rgbw_isp.reconstruct.upsample.render import render
+from rgbw_isp.simulation.ideal import simulate
+from rgbw_isp.simulation.physical import Sensor, matched_pair
 
 # A name, or a function of an (H, W) float32 mosaic and its CFA.
 Method = str | Callable[[np.ndarray, CFA], Any]

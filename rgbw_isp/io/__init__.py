@@ -1,0 +1,1 @@
+"""Decoding and encoding files. Nothing here estimates or corrects."""

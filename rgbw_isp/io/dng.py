@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.camera import D65
-from rgbw_isp.errors import InputError
 from rgbw_isp.io.opcodes import parse_opcodes
 from rgbw_isp.io.source import RawFile
-from rgbw_isp.noise import Noise
-from rgbw_isp.patterns import FILTER_LETTERS, Tile
-from rgbw_isp.tags import Box, Calibration, Tags
+from rgbw_isp.model.layouts import FILTER_LETTERS, Tile
+from rgbw_isp.model.noise import Noise
+from rgbw_isp.model.profile import Box, Calibration, Tags
 
 _LETTER_OF_COLOR_CODE = "RGBCMYW"
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from rgbw_isp.atomic import atomic_write
+from rgbw_isp.base.atomic import atomic_write
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.camera import calibration_from_matrix
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Frame
+from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.layouts import Tile
 from rgbw_isp.native.develop import matrix_step
-from rgbw_isp.patterns import Tile
 
 _BAYER = Tile("RG/GB")
 _DENOMINATOR = 1_000_000

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.magnitude import check_magnitude
-from rgbw_isp.tags import GainMap, Region, ValueMap
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.limits import check_magnitude
+from rgbw_isp.model.profile import GainMap, Region, ValueMap
 
 _VIGNETTE, _BAD_VALUE, _BAD_LIST, _MAP_TABLE, _MAP_POLYNOMIAL, _GAIN_MAP = 3, 4, 5, 7, 8, 9
 _NAMES = {

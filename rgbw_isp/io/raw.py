@@ -9,19 +9,26 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Fact, Frame, Kind, first_known
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.notes import note
+from rgbw_isp.calibration.mosaic import with_white_response
+from rgbw_isp.correction.levels import READ_STAGES, apply_levels, linearize, peak_of
 from rgbw_isp.io import vendor
-from rgbw_isp.io.dump import open_dump, open_mipi_bin
+from rgbw_isp.io.headerless import open_dump, open_mipi_bin
 from rgbw_isp.io.simple import open_npy, open_pgm, open_png
 from rgbw_isp.io.source import NOT_A_MOSAIC, RawFile, reading
 from rgbw_isp.io.tiff import open_tiff
-from rgbw_isp.noise import Noise, NoiseLike
-from rgbw_isp.notes import note
-from rgbw_isp.patterns import WHITE, IndexMap, Pattern, RandomLayout, parse_pattern, response_table
-from rgbw_isp.sensor.calibrate import with_white_response
-from rgbw_isp.sensor.levels import READ_STAGES, apply_levels, linearize, peak_of
-from rgbw_isp.tags import DumpLayout, Encoding, Packing, Tags
+from rgbw_isp.model.frame import Fact, Frame, Kind, first_known
+from rgbw_isp.model.layouts import (
+    WHITE,
+    IndexMap,
+    Pattern,
+    RandomLayout,
+    parse_pattern,
+    response_table,
+)
+from rgbw_isp.model.noise import Noise, NoiseLike
+from rgbw_isp.model.profile import DumpLayout, Encoding, Packing, Tags
 
 PathLike = str | os.PathLike[str]
 

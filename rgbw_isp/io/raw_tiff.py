@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from rgbw_isp.atomic import atomic_write, check_output
-from rgbw_isp.errors import InputError, check_version
-from rgbw_isp.frame import Frame
-from rgbw_isp.noise import Noise
-from rgbw_isp.patterns import WHITE, IndexMap, Pattern, RandomLayout, Tile
-from rgbw_isp.tags import Calibration, Tags
+from rgbw_isp.base.atomic import atomic_write, check_output
+from rgbw_isp.base.errors import InputError, check_version
+from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.layouts import WHITE, IndexMap, Pattern, RandomLayout, Tile
+from rgbw_isp.model.noise import Noise
+from rgbw_isp.model.profile import Calibration, Tags
 
 FORMAT_VERSION = 1
 _KEY = "rgbw_isp_raw"

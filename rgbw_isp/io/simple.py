@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbw_isp.errors import InputError
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.io.source import RawFile, check_frames, check_size, single_channel
-from rgbw_isp.tags import Tags
+from rgbw_isp.model.profile import Tags
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")

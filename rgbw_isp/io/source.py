@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.tags import Tags
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.model.profile import Tags
 
 MAX_PIXELS = 500_000_000
 MAX_FRAMES = 100_000

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from rgbw_isp.errors import InputError
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.io.dng import describe_dng
 from rgbw_isp.io.raw_tiff import read_description
 from rgbw_isp.io.source import MAX_FRAMES, RawFile, check_frames, check_size, single_channel
+from rgbw_isp.model.profile import Tags
 from rgbw_isp.native import thread_count
-from rgbw_isp.tags import Tags
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.camera import D65, calibration_from_matrix
-from rgbw_isp.errors import InputError
+from rgbw_isp.correction.levels import peak_of
 from rgbw_isp.io.source import RawFile, check_size
-from rgbw_isp.patterns import Tile
-from rgbw_isp.sensor.levels import peak_of
-from rgbw_isp.tags import Calibration, Tags
+from rgbw_isp.model.layouts import Tile
+from rgbw_isp.model.profile import Calibration, Tags
 
 # LibRaw takes some headerless files for cameras by their length alone, so it gets only these.
 SUFFIXES = frozenset({

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgbw_isp.base.threads import in_threads
 from rgbw_isp.color.cie import to_lab
 from rgbw_isp.color.science import colour
 from rgbw_isp.color.spaces import decode_srgb, to_xyz
 from rgbw_isp.metrics.pair import as_pair, mean_by_strips
 from rgbw_isp.native.develop import curve_step, develop, matrix_step
-from rgbw_isp.threads import in_threads
 
 # ISETCam's constants: XYZ to opponent planes, and each plane's (half-width in degrees, weight).
 _TO_OPPONENT = np.array(

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgbw_isp.base.threads import in_threads
 from rgbw_isp.metrics.pair import as_pair
-from rgbw_isp.threads import in_threads
 
 _TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 _WAVELENGTHS = np.array([6, 12, 24, 48], np.float32)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.threads import in_threads
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.threads import in_threads
 
 
 def _unit_floats(image: ArrayLike) -> np.ndarray:

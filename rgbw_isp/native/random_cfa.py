@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from rgbw_isp.errors import InputError
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.native import _core
 
 Window = tuple[int, int, int, int]  # top, left, height, width

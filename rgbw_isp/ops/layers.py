@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rgbw_isp.cfa import CFA
+from rgbw_isp.model.noise import Noise, NoiseLike
 from rgbw_isp.native import mosaic as kernels
-from rgbw_isp.noise import Noise, NoiseLike
+from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.linear import check_arguments, mosaic, mosaic_adjoint
 from rgbw_isp.ops.loss import Reduction, mosaic_loss
 

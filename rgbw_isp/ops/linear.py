@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rgbw_isp.cfa import CFA
 from rgbw_isp.native import mosaic as kernels
+from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.library import define_op, eager_apply, is_plain_eager, under_transform
 
 

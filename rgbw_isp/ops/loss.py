@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from rgbw_isp.cfa import CFA
 from rgbw_isp.native import mosaic as kernels
+from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.library import (
     define_op,
     eager_apply,

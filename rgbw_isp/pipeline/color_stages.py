@@ -5,16 +5,17 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from rgbw_isp import geometry
-from rgbw_isp.color import balance, camera, chart, spaces, tone
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Depth, Fact, Frame, Kind, first_known
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.limits import check_magnitude
+from rgbw_isp.base.parameters import AnyCase, Typed
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.calibration import balance
+from rgbw_isp.color import camera, chart, spaces, tone
 from rgbw_isp.io.source import check_size
-from rgbw_isp.magnitude import check_magnitude
+from rgbw_isp.model import geometry
+from rgbw_isp.model.frame import Depth, Fact, Frame, Kind, first_known
 from rgbw_isp.native.develop import clip_step, curve_step, highlights_step, matrix_step
-from rgbw_isp.parameters import AnyCase, Typed
 from rgbw_isp.pipeline.stage import Stage
-from rgbw_isp.progress import Progress
 
 _COLOR_KINDS = (Kind.SENSOR_RGB, Kind.LINEAR_RGB, Kind.ENCODED)
 

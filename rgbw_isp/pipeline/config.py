@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rgbw_isp.errors import InputError, check_version
+from rgbw_isp.base.errors import InputError, check_version
 from rgbw_isp.pipeline.graph import stage_from_config
 from rgbw_isp.pipeline.stage import Stage
 

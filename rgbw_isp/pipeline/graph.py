@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Frame, Kind
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.pipeline.raw_stages import Read
 from rgbw_isp.pipeline.stage import STAGE_TYPES, Function, Stage, as_stage
-from rgbw_isp.progress import Progress
 
 
 class Branch(Stage):

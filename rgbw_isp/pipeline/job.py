@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rgbw_isp.atomic import check_output, make_folder
-from rgbw_isp.frame import Frame
-from rgbw_isp.notes import collecting
+from rgbw_isp.base.atomic import check_output, make_folder
+from rgbw_isp.base.notes import collecting
+from rgbw_isp.base.progress import Progress, silent
+from rgbw_isp.base.threads import Background
+from rgbw_isp.model.frame import Frame
 from rgbw_isp.pipeline.graph import Branch, open_source, run_stage
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_marked
 from rgbw_isp.pipeline.stage import Stage
-from rgbw_isp.progress import Progress, silent
-from rgbw_isp.threads import Background
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Frame, Kind
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.io.dng_writer import write_dng
-from rgbw_isp.io.picture import TIFF_SUFFIXES, depth_for, picture_writer
+from rgbw_isp.io.picture_writer import TIFF_SUFFIXES, depth_for, picture_writer
+from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.pipeline.color_stages import Encode
 from rgbw_isp.pipeline.graph import Branch
 from rgbw_isp.pipeline.stage import Stage

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.atomic import atomic_write
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Frame
+from rgbw_isp.base.atomic import atomic_write
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.notes import note
+from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.io.raw import PathLike
 from rgbw_isp.io.source import reading
-from rgbw_isp.notes import note
+from rgbw_isp.model.frame import Frame
 from rgbw_isp.pipeline import color_stages, config, raw_stages
 from rgbw_isp.pipeline.graph import check_order, flattened, open_source, run_stage
 from rgbw_isp.pipeline.job import Job, run_job
 from rgbw_isp.pipeline.outputs import check_formats, is_dng, stages_for
 from rgbw_isp.pipeline.stage import Function, Stage, as_stage
-from rgbw_isp.progress import Progress, silent
 
 StageLike = Stage | Callable[[np.ndarray], Any]
 

@@ -15,11 +15,12 @@ from pydantic import (
     model_validator,
 )
 
-from rgbw_isp.demosaicing.capture import Capture, Settings
-from rgbw_isp.demosaicing.methods import check_method, reconstruct
-from rgbw_isp.demosaicing.paper_recipe import PaperRecipe
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Fact, Frame, Kind, first_known
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.parameters import AnyCase, FilePath, Typed
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.calibration.mosaic import with_noise, with_white_response, without_vignetting_gain
+from rgbw_isp.correction import shading
+from rgbw_isp.correction.levels import apply_levels, linearize
 from rgbw_isp.io.raw import (
     MAP_SUFFIXES,
     SensorOptions,
@@ -29,16 +30,15 @@ from rgbw_isp.io.raw import (
     read_samples,
 )
 from rgbw_isp.io.source import reading
-from rgbw_isp.native import raw_image
-from rgbw_isp.noise import Noise
-from rgbw_isp.parameters import AnyCase, FilePath, Typed
-from rgbw_isp.patterns import parse_pattern
+from rgbw_isp.model.frame import Fact, Frame, Kind, first_known
+from rgbw_isp.model.layouts import parse_pattern
+from rgbw_isp.model.noise import Noise
+from rgbw_isp.model.profile import Encoding, Packing
+from rgbw_isp.native import mosaic_image
 from rgbw_isp.pipeline.stage import Stage
-from rgbw_isp.progress import Progress
-from rgbw_isp.sensor import shading
-from rgbw_isp.sensor.calibrate import with_noise, with_white_response, without_vignetting_gain
-from rgbw_isp.sensor.levels import apply_levels, linearize
-from rgbw_isp.tags import Encoding, Packing
+from rgbw_isp.reconstruct.methods import check_method, reconstruct
+from rgbw_isp.reconstruct.paper.recipe import PaperRecipe
+from rgbw_isp.reconstruct.settings import Capture, Settings
 
 _PAPER_KEYS = ("steps", "width", "tile", "schedule", "jitter")
 
@@ -157,13 +157,13 @@ class RepairDefects(Stage):
             return frame
         if self.detect:
             frame = with_noise(frame)
-            found = raw_image.find_defects(
+            found = mosaic_image.find_defects(
                 frame.pixels, *frame.layout, frame.noise_table, self.threshold
             )
             defects = found if defects is None else found | defects
         assert defects is not None
         unusable = defects if frame.missing is None else defects | frame.missing
-        filled = raw_image.fill_sites(frame.pixels, *frame.layout, unusable)
+        filled = mosaic_image.fill_sites(frame.pixels, *frame.layout, unusable)
         repaired = frame.with_pixels(np.where(defects, filled, frame.pixels)).retag(defects=None)
         return repaired.noting(
             defects=Fact(int(defects.sum()), "estimate" if self.detect else "file")

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from rgbw_isp.frame import Fact, Kind, first_known
+from rgbw_isp.calibration.mosaic import with_noise
+from rgbw_isp.model.frame import Fact, Kind, first_known
 from rgbw_isp.pipeline.color_stages import shot_gains
 from rgbw_isp.pipeline.pipeline import Pipeline
-from rgbw_isp.sensor.calibrate import with_noise
 
 
 def inspect_raw(pipeline: Pipeline, path: Path) -> dict[str, Fact]:

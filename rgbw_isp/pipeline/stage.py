@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rgbw_isp.errors import InputError
-from rgbw_isp.frame import Frame, Kind
-from rgbw_isp.parameters import Parameters
-from rgbw_isp.progress import Progress
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.parameters import Parameters
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.model.frame import Frame, Kind
 
 STAGE_TYPES: dict[str, type["Stage"]] = {}
 

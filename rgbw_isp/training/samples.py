@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rgbw_isp.cfa import CFA
-from rgbw_isp.demosaicing.sites import Sites, turn
-from rgbw_isp.noise import Noise
-from rgbw_isp.ops import mosaic
-from rgbw_isp.ops.layers import noise_sigma
-from rgbw_isp.patterns import (
+from rgbw_isp.model.layouts import (
     FILTER_LETTERS,
     PAPER_WHITE_RESPONSE,
     WHITE,
     parse_pattern,
     response_table,
 )
+from rgbw_isp.model.noise import Noise
+from rgbw_isp.ops import mosaic
+from rgbw_isp.ops.cfa import CFA
+from rgbw_isp.ops.layers import noise_sigma
+from rgbw_isp.ops.sites import Sites, turn
 from rgbw_isp.training.textures import log_uniform
 
 CROP = 64

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rgbw_isp.filters import gaussian_blur
+from rgbw_isp.nn.filters import gaussian_blur
 from rgbw_isp.training.textures import (
     COLOR_PHOTOGRAPHS,
     TEXTURE_SIZE,

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rgbw_isp.io.folders import list_files
-from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
+from rgbw_isp.base.folders import list_files
+from rgbw_isp.io.picture_reader import PHOTO_SUFFIXES, read_photo
 
 TEXTURE_SIZE = 256
 _LONGEST_SIDE = 1280

@@ -8,25 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rgbw_isp.cfa import CFA
+from rgbw_isp.base.errors import InputError, check_choice
+from rgbw_isp.base.folders import list_files
+from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.color.spaces import decode_srgb
-from rgbw_isp.demosaicing.muon import Muon
-from rgbw_isp.demosaicing.sites import Sites, turn
-from rgbw_isp.demosaicing.weights import SHIPPED, load_network, save_network
-from rgbw_isp.errors import InputError, check_choice
-from rgbw_isp.io.folders import list_files
-from rgbw_isp.io.photo import PHOTO_SUFFIXES, read_photo
-from rgbw_isp.noise import Noise
+from rgbw_isp.io.picture_reader import PHOTO_SUFFIXES, read_photo
+from rgbw_isp.model.layouts import FILTER_LETTERS, response_table
+from rgbw_isp.model.noise import Noise
+from rgbw_isp.nn.muon import Muon
+from rgbw_isp.nn.upsamplers import StudyNetwork, Upsampler
+from rgbw_isp.nn.weights import SHIPPED, load_network, save_network
 from rgbw_isp.ops import mosaic
+from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.layers import noise_sigma
-from rgbw_isp.patterns import FILTER_LETTERS, response_table
-from rgbw_isp.progress import Progress, silent
-from rgbw_isp.sensor.physical import Sensor
+from rgbw_isp.ops.sites import Sites, turn
+from rgbw_isp.simulation.physical import Sensor
 from rgbw_isp.training import samples
 from rgbw_isp.training.scenes import generate_scenes
 from rgbw_isp.training.textures import log_uniform
 from rgbw_isp.training.upsampling_losses import LOSSES
-from rgbw_isp.upsampling.networks import StudyNetwork, Upsampler
 
 # For each model: its steps, its loss, its batch, its input crop and its peak rate.
 RECIPES = {"cnn": (4000, "mse", 8, 24, 0.02), "best": (3000, "delta-e", 8, 48, 0.004)}

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rgbw_isp.cfa import CFA
 from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.ops import mosaic_adjoint, mosaic_loss
-from rgbw_isp.upsampling.render import render
+from rgbw_isp.ops.cfa import CFA
+from rgbw_isp.reconstruct.upsample.render import render
 
 # Each takes the prediction, the target, their CFA, and the sensor's `matrix`.
 Loss = Callable[[Tensor, Tensor, CFA, Tensor], Tensor]

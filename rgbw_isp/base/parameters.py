@@ -1,0 +1,72 @@
+"""Validated parameters that may come from Python, a config file or the command line."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainSerializer
+
+from rgbw_isp.base.errors import InputError
+
+
+def _split_numbers(value: Any) -> Any:
+    """Lists may be nested in rows, or typed as on a command line: "1,2,3" or "640x480"."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return np.ravel(np.array(value, object)).tolist()
+    if isinstance(value, str) and re.match(r"\s*[-+.\d]", value):
+        return re.split(r"[\s,xX\u00d7]+", value.strip())
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _beside_config(path: Path, info: pydantic.ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path()) / path.expanduser()
+
+
+def _relative_to_config(path: Path, info: pydantic.SerializationInfo) -> str:
+    folder = (info.context or {}).get("folder")
+    return os.path.relpath(path, folder) if folder and not path.is_absolute() else str(path)
+
+
+Typed = BeforeValidator(_split_numbers)
+AnyCase = BeforeValidator(lambda value: None if value is None else str(value).strip().lower())
+FilePath = Annotated[Path, AfterValidator(_beside_config), PlainSerializer(_relative_to_config)]
+
+
+def _explain(owner: type["Parameters"], error: pydantic.ValidationError) -> InputError:
+    problems = error.errors()
+    problems = [p for p in problems if p["loc"][:1] == problems[0]["loc"][:1]]
+    problem = next((p for p in problems if p["type"] == "value_error"), problems[0])
+    key = str(problem["loc"][0]) if problem["loc"] else ""
+    if problem["type"] == "extra_forbidden":
+        keys = ", ".join(name for name in owner.model_fields if name != "name") or "none"
+        return InputError(f"{owner.title} has no key {key!r} (it has: {keys})")
+    if problem["type"] == "value_error":
+        return InputError(f"{owner.title} {key}".strip() + f": {problem['ctx']['error']}")
+    wanted = owner.model_fields[key].description
+    reason = f"should be {wanted}" if wanted else problem["msg"].removeprefix("Input ").lower()
+    return InputError(f"{owner.title} {key}: {reason}")
+
+
+class Parameters(pydantic.BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    title: ClassVar[str]  # what messages call it
+
+    @classmethod
+    def from_config(cls, values: dict[str, Any], folder: Path | None = None) -> Self:
+        """Paths in `values` are relative to `folder`."""
+        try:
+            return cls.model_validate(values, context={"folder": folder or Path()})
+        except pydantic.ValidationError as error:
+            raise _explain(cls, error) from None
+
+    def changed(self, values: Mapping[str, Any], folder: Path | None = None) -> Self:
+        """A copy with new values. Paths among them are relative to `folder`."""
+        kept = {key: getattr(self, key) for key in self.model_fields_set}
+        if folder:
+            kept = {k: v.absolute() if isinstance(v, Path) else v for k, v in kept.items()}
+        return self.from_config(kept | dict(values), folder)

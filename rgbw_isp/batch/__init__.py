@@ -1,0 +1,1 @@
+"""Many raws through one pipeline, on this machine or on a cluster."""

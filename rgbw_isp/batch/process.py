@@ -1,0 +1,173 @@
+"""Many raws through one pipeline, here or on a cluster."""
+
+import bisect
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from rgbw_isp.base.atomic import check_output, make_folder
+from rgbw_isp.base.errors import InputError, check_choice
+from rgbw_isp.base.folders import list_files, output_names
+from rgbw_isp.base.progress import Progress, silent
+from rgbw_isp.batch.executors import Workers, run_on
+from rgbw_isp.batch.shared_fit import sharing_a_fit
+from rgbw_isp.io.picture_writer import OUTPUT_SUFFIXES, TIFF_SUFFIXES
+from rgbw_isp.io.raw import RAW_SUFFIXES, PathLike
+from rgbw_isp.io.source import reading
+from rgbw_isp.pipeline.graph import Branch, flattened
+from rgbw_isp.pipeline.job import Job, Outcome, file_digest, run_job, run_jobs
+from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_marked
+from rgbw_isp.pipeline.pipeline import Pipeline
+from rgbw_isp.pipeline.stage import Function
+
+
+def _find_raws(sources: Sequence[Path], output: Path) -> list[Path]:
+    """A folder that is also the output holds the last run's pictures, which are not inputs."""
+    named, folder = set(sources), output.resolve()
+    return [
+        raw
+        for raw in list_files(sources, RAW_SUFFIXES)
+        if raw in named or raw.parent.resolve() != folder or not is_marked(raw, PICTURE_MARK)
+    ]
+
+
+def _recipe(job: Job, files: Sequence[Path]) -> str:
+    """A digest of all that decides a picture besides its raw."""
+    digest = hashlib.sha256(json.dumps([job.description, job.bayer]).encode())
+    for path in files:
+        with reading(path):
+            digest.update(file_digest(path).encode())
+    # A function may depend on anything, so only this run's own pictures count as complete.
+    if any(isinstance(stage, Function) for stage in flattened(job.stages)):
+        digest.update(secrets.token_bytes(16))
+    return digest.hexdigest()
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _jobs_into(folder: Path, template: Job, raws: Sequence[Path], many: bool) -> Iterator[Job]:
+    suffix = template.output.suffix
+    branches = [stage for stage in template.stages if isinstance(stage, Branch)]
+    numbered = any(
+        s not in TIFF_SUFFIXES for s in (suffix, *(b.suffix or suffix for b in branches))
+    )
+    names = output_names(raws, suffix, [branch.name for branch in branches], numbered)
+    # Each job guards only the inputs that it could reach, or a batch would take quadratic time.
+    inputs = {_identity(raw) for raw in raws if raw.exists()}
+    exposed = sorted(
+        (path.name.casefold(), path)
+        for path in folder.iterdir()
+        if path.exists() and _identity(path) in inputs
+    )
+    for raw, name in zip(raws, names, strict=True):
+        stem = Path(name).stem
+        first, last = (bisect.bisect(exposed, (stem.casefold() + end,)) for end in ("-", "/"))
+        yield dataclasses.replace(
+            template,
+            source=raw,
+            output=folder / name,
+            dump=template.dump / stem if template.dump and many else template.dump,
+            protect=[path for _, path in exposed[first:last]],
+        )
+
+
+def _run_elsewhere(
+    jobs: Sequence[Job], workers: Workers, report: Callable[[Outcome], None]
+) -> None:
+    def portable(job: Job) -> Job:
+        """A worker has a working folder of its own."""
+        assert isinstance(job.source, Path)
+        return dataclasses.replace(
+            job.with_stages(lambda stage: stage.changed({}, Path.cwd())),
+            source=job.source.absolute(),
+            output=job.output.absolute(),
+            dump=job.dump and job.dump.absolute(),
+            protect=[path.absolute() for path in job.protect],
+        )
+
+    def take(number: int, future: Future[Outcome]) -> None:
+        job = jobs[number]
+        assert isinstance(job.source, Path)
+        try:
+            outcome = future.result()
+        except Exception as error:  # such as a file that ends every worker it is given to
+            outcome = Outcome(None, error=error)
+        report(dataclasses.replace(outcome, source=job.source))
+
+    run_on(workers, [functools.partial(run_job, portable(job)) for job in jobs], take)
+
+
+def process_batch(
+    sources: PathLike | Sequence[PathLike],
+    output: PathLike,
+    pipeline: Pipeline | None = None,
+    *,
+    suffix: str | None = None,
+    force: bool = False,
+    bayer: bool = False,
+    dump: PathLike | None = None,
+    share_fit: bool = False,
+    executor: Workers | None = None,
+    report: Callable[[Outcome], None] = lambda outcome: None,
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """Process raws and folders of them as `rgbw-isp process` does, and return each one's outcome.
+
+    `output` is a folder, or a file for one raw. A raw that fails does not stop the rest. In a
+    folder, pictures that are complete for the same raw and settings are skipped. `executor` is a
+    `concurrent.futures.Executor` or a Dask client. `report` gets each outcome when it is known.
+    """
+    given = [Path(p) for p in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    target, pipeline = Path(output), pipeline or Pipeline()
+    raws, many = _find_raws(given, target), len(given) != 1 or given[0].is_dir()
+    into_folder = many or target.is_dir() or os.fspath(output).endswith("/")
+    suffix = suffix and "." + suffix.lower().removeprefix(".")
+    if into_folder:
+        if target.suffix.lower() in OUTPUT_SUFFIXES and not target.is_dir():
+            raise InputError(f"there are several inputs, so -o must be a folder, not {output}")
+        suffix = check_choice("format", OUTPUT_SUFFIXES, suffix or (".dng" if bayer else ".tif"))
+        target = target / f"picture{suffix}"
+    elif suffix not in (None, target.suffix.lower()):
+        raise InputError(f"the format {suffix} does not match the output {output}")
+    if len(raws) > 1 and not share_fit and any(stage.output_files() for stage in pipeline):
+        raise InputError("with several inputs, --save-fit needs --share-fit")
+    if not raws:
+        return []
+    template = pipeline.job(raws[0], target, force=force, bayer=bayer, dump=dump)
+    outcomes: dict[Path | None, Outcome] = {}
+
+    def finished(outcome: Outcome) -> None:
+        outcomes[outcome.source] = outcome
+        report(outcome)
+        if many:
+            progress("files", len(outcomes), len(raws))
+
+    with contextlib.ExitStack() as cleanup:
+        if into_folder:
+            make_folder(target.parent)
+        else:
+            check_output(target, force=force, inputs=raws)
+        if share_fit:
+            template = cleanup.enter_context(sharing_a_fit(pipeline, template, raws, progress))
+        jobs = [template]
+        if into_folder:
+            files = [path for stage in pipeline for path in stage.input_files()]
+            template = dataclasses.replace(template, recipe=_recipe(template, files))
+            jobs = list(_jobs_into(target.parent, template, raws, many))
+        if many:
+            progress("files", 0, len(raws))
+        if executor is None:
+            run_jobs(jobs, finished, progress)
+        else:
+            _run_elsewhere(jobs, executor, finished)
+    return [outcomes[raw] for raw in raws]

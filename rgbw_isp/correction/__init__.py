@@ -1,0 +1,1 @@
+"""Corrections of a raw image: levels, defects and lens shading."""

@@ -1,0 +1,52 @@
+"""The whole job on a generated scene."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rgbw_isp.base.atomic import check_output, make_folder
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.io.picture_reader import read_photo
+from rgbw_isp.io.picture_writer import picture_writer
+from rgbw_isp.io.raw_tiff import write_raw
+from rgbw_isp.metrics import cpsnr
+from rgbw_isp.model.frame import Frame, Kind
+from rgbw_isp.pipeline.pipeline import Pipeline
+from rgbw_isp.simulation.ideal import simulate
+from rgbw_isp.training.demo_scene import demo_scene
+
+
+def run_demo(
+    folder: Path, pipeline: Pipeline, seed: int, force: bool, progress: Progress
+) -> tuple[Path, float]:
+    """Returns the picture of truth, mosaic and result side by side, and the result's CPSNR."""
+    make_folder(folder)
+    truth_file, raw_file, result_file, comparison_file = files = [
+        folder / name for name in ("truth.png", "raw.tiff", "result.tif", "comparison.png")
+    ]
+    for file in files:
+        check_output(file, force=force)
+    truth = demo_scene()
+    raw = simulate(truth, seed=seed)
+    write_raw(raw_file, raw, force=force)
+    pipeline.process(raw_file, result_file, force=force, progress=progress)
+    result = read_photo(result_file)
+
+    indices, responses = raw.layout
+    tinted = raw.data[..., None] * (responses[indices] > 0)
+    gap = np.ones((len(truth), 8, 3), np.float32)
+    for file, pixels in (
+        (truth_file, truth),
+        (comparison_file, np.hstack([truth, gap, tinted, gap, result])),
+    ):
+        with picture_writer(file) as write:
+            write(
+                Frame(
+                    Kind.ENCODED,
+                    pixels,
+                    space="srgb",
+                    depth="8" if file == comparison_file else None,
+                ),
+                "",
+            )
+    return comparison_file, cpsnr(truth, result)

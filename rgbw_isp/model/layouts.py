@@ -1,0 +1,187 @@
+"""Filter layouts, described without PyTorch: tiles, random layouts and index maps."""
+
+import math
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgbw_isp import native
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.limits import check_magnitude
+from rgbw_isp.native import random_cfa
+from rgbw_isp.native.random_cfa import Window
+
+# A filter's index is its place in this string.
+FILTER_LETTERS = "RGBWCMY"
+WHITE = FILTER_LETTERS.index("W")
+PAPER_WHITE_RESPONSE = (0.2936, 0.4905, 0.2159)
+PAPER_RATIO = (1, 1, 1, 3)
+
+NAMED_TILES = {
+    "rggb": "RG/GB",
+    "bggr": "BG/GR",
+    "grbg": "GR/BG",
+    "gbrg": "GB/RG",
+    "quad": "RRGG/RRGG/GGBB/GGBB",
+    "xtrans": "GGRGGB/GGBGGR/BRGRBG/GGBGGR/GGRGGB/RBGBRG",
+    "kodak": "WBWG/BWGW/WGWR/GWRW",
+    "sony": "WRWG/BWGW/WGWR/GWBW",
+    "mipi": "WGWB/GWBW/WRWG/RWGW",
+    "gindele": "GR/BW",
+    "yamagami": "BWRW/WGWG/RWBW/WGWG",
+    "honda": "WWWW/WGWR/WWWW/WBWG",
+    "rccb": "RW/WB",
+    "cmy": "CY/YM",
+}
+
+
+def response_table(filters: int, white_response: Sequence[float] | None = None) -> np.ndarray:
+    """Equation 3: the (K, 3) responses of R, G, B and W, and of C, M and Y if `filters` > 4."""
+    white = np.asarray(PAPER_WHITE_RESPONSE if white_response is None else white_response, float)
+    if white.shape != (3,) or not np.isfinite(white).all():
+        raise InputError(f"the W response must be three finite numbers, not {white_response}")
+    check_magnitude("the W response", white)
+    if filters > len(FILTER_LETTERS):
+        raise InputError(
+            f"the CFA has index {filters - 1}, but only 0..6 ({FILTER_LETTERS}) have a meaning"
+        )
+    table = np.vstack([np.eye(3), white, 1 - np.eye(3)]).astype(np.float32)
+    return table if filters > WHITE + 1 else table[: WHITE + 1]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A block of filter letters repeated from the top-left site, such as "RG/GB"."""
+
+    letters: str
+
+    def __post_init__(self) -> None:
+        rows = self.letters.split("/")
+        if not all(rows) or set("".join(rows)) - set(FILTER_LETTERS):
+            raise InputError(
+                f"a tile is rows of the letters {FILTER_LETTERS} between slashes, "
+                f"not {self.letters!r}"
+            )
+        if len(set(map(len, rows))) > 1:
+            raise InputError(f"the rows of the tile {self.letters!r} differ in length")
+
+    @classmethod
+    def from_indices(cls, block: np.ndarray) -> "Tile":
+        return cls("/".join("".join(FILTER_LETTERS[index] for index in row) for row in block))
+
+    @property
+    def block(self) -> np.ndarray:
+        rows = self.letters.split("/")
+        return np.array(
+            [[FILTER_LETTERS.index(letter) for letter in row] for row in rows], np.uint8
+        )
+
+    @property
+    def filters(self) -> int:
+        return int(self.block.max()) + 1
+
+    @property
+    def used(self) -> list[int]:
+        return np.unique(self.block).tolist()
+
+    def indices(self, height: int, width: int) -> np.ndarray:
+        return repeat_to_size(self.block, height, width)
+
+    def __str__(self) -> str:
+        names = [name for name, letters in NAMED_TILES.items() if letters == self.letters]
+        return f"{names[0]} ({self.letters})" if names else self.letters
+
+
+@dataclass(frozen=True)
+class RandomLayout:
+    """Filters in the given ratio, to within one site, at places that the seed decides."""
+
+    seed: int = 0
+    ratio: tuple[float, ...] = PAPER_RATIO
+    stratified: bool = False
+
+    def __post_init__(self) -> None:
+        usable = all(math.isfinite(part) and part >= 0 for part in self.ratio) and any(self.ratio)
+        if not usable or self.filters > native.MAX_FILTERS:
+            raise InputError(
+                f"a ratio is 1 to {native.MAX_FILTERS} numbers, none negative and not all zero, "
+                f"not {self.ratio}"
+            )
+
+    @property
+    def filters(self) -> int:
+        return len(self.ratio)
+
+    @property
+    def used(self) -> list[int]:
+        return np.flatnonzero(self.ratio).tolist()
+
+    def fill(
+        self, queue: tuple[int, int], address: int, size: tuple[int, int], window: Window
+    ) -> None:
+        seed = operator.index(self.seed)
+        random_cfa.fill(queue, address, size, window, self.ratio, seed, self.stratified)
+
+    def indices(self, height: int, width: int) -> np.ndarray:
+        indices = np.empty((height, width), np.uint8)
+        queue = -1, native.thread_count()
+        self.fill(queue, indices.ctypes.data, (height, width), (0, 0, height, width))
+        return indices
+
+    def __str__(self) -> str:
+        ratio = ":".join(f"{part:g}" for part in self.ratio)
+        return f"{'stratified' if self.stratified else 'random'} {ratio}, seed {self.seed}"
+
+
+@dataclass(frozen=True, eq=False)
+class IndexMap:
+    """One filter index for every site of a frame."""
+
+    values: np.ndarray
+
+    @property
+    def filters(self) -> int:
+        return int(self.values.max()) + 1
+
+    @property
+    def used(self) -> list[int]:
+        return [index for index in range(self.filters) if (self.values == index).any()]
+
+    def indices(self, height: int, width: int) -> np.ndarray:
+        if self.values.shape != (height, width):
+            rows, columns = self.values.shape
+            raise InputError(f"the CFA map is {columns}x{rows}, but the frame is {width}x{height}")
+        return np.ascontiguousarray(self.values, np.uint8)
+
+    def __str__(self) -> str:
+        return "index map"
+
+
+Pattern = Tile | RandomLayout | IndexMap
+
+
+def repeat_to_size(block: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Repeat a block from the top-left corner until it covers height x width."""
+    rows = block[:, np.arange(width) % block.shape[1]]
+    return np.ascontiguousarray(rows)[np.arange(height) % len(block)]
+
+
+def parse_pattern(text: str, seed: int = 0) -> Tile | RandomLayout:
+    """A name (`rggb`), a tile (`RG/GB`), or `random` or `stratified` with a ratio (`:1:2:1:4`)."""
+    name, *ratio = "".join(text.lower().split()).split(":")
+    if name in ("random", "stratified"):
+        if not all(re.fullmatch(r"\d+(\.\d*)?|\.\d+", part) for part in ratio):
+            raise InputError(f"write a ratio as {name}:1:2:1:4, not {text!r}")
+        return RandomLayout(seed, tuple(map(float, ratio)) or PAPER_RATIO, name == "stratified")
+    if "/" in name and not ratio:
+        return Tile(name.upper())
+    name = name.replace("-", "")
+    if name not in NAMED_TILES or ratio:
+        raise InputError(
+            f"unknown CFA {text!r}: give a tile such as RG/GB, or one of "
+            f"random, stratified, {', '.join(NAMED_TILES)}"
+        )
+    return Tile(NAMED_TILES[name])

@@ -1,0 +1,1 @@
+"""The networks as plain modules, with their optimiser and their weights files."""

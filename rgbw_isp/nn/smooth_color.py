@@ -1,0 +1,51 @@
+"""The network's starting point: the colour that best explains the sites in a small window."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rgbw_isp.nn.filters import gaussian_blur, halve
+from rgbw_isp.ops.sites import Sites
+
+# Ridge weights, relative to a window in which every site has unit response.
+_PULL_TO_GREY = 1e-4
+_PULL_TO_WIDE_HUE = 0.02
+_PULL_TO_LEVEL = 1e-3
+
+
+def enlarge(image: Tensor) -> Tensor:
+    # Plane by plane: for three channels, PyTorch's rounding depends on the number of threads.
+    planes = functional.interpolate(image.flatten(0, 1)[:, None], scale_factor=2, mode="bilinear")
+    return planes[:, 0].unflatten(0, image.shape[:2])
+
+
+def _solve(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:
+    """Cramer's rule for the normal equations, with the chroma pulled towards the prior's."""
+    rr, gg, bb = (moments[:, :3] + strength * (2 / 3 + _PULL_TO_LEVEL)).unbind(1)
+    rg, rb, gb = (moments[:, 3:6] - strength / 3).unbind(1)
+    sums = moments[:, 6:]
+    if prior is not None:
+        sums = sums + strength * (prior * (1 + _PULL_TO_LEVEL) - prior.mean(1, keepdim=True))
+    r, g, b = sums.unbind(1)
+    k_rr, k_rg, k_rb = gg * bb - gb * gb, rb * gb - rg * bb, rg * gb - rb * gg
+    k_gg, k_gb, k_bb = rr * bb - rb * rb, rg * rb - rr * gb, rr * gg - rg * rg
+    solution = [
+        k_rr * r + k_rg * g + k_rb * b,
+        k_rg * r + k_gg * g + k_gb * b,
+        k_rb * r + k_gb * g + k_bb * b,
+    ]
+    return torch.stack(solution, 1) / (rr * k_rr + rg * k_rg + rb * k_rb)[:, None]
+
+
+def smooth_colors(sites: Sites) -> tuple[Tensor, Tensor]:
+    """Least-squares colours in a narrow and a wide window, at half resolution.
+
+    The frame's sides are multiples of 4.
+    """
+    c = sites.response
+    pairs = (c, c), (c[:, :1], c[:, 1:]), (c[:, 1:2], c[:, 2:]), (c, sites.raw)
+    moments = torch.cat([halve(first * second) for first, second in pairs], 1)
+    # Double precision: where a window lacks a colour, only the tiny ridge keeps it solvable.
+    wide_moments = gaussian_blur(halve(moments), 1.2).double()
+    wide = enlarge(_solve(wide_moments, None, _PULL_TO_GREY).float())
+    return _solve(gaussian_blur(moments, 0.8), wide, _PULL_TO_WIDE_HUE), wide

@@ -1,0 +1,199 @@
+"""The colour filter array as tensors."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.model.layouts import PAPER_RATIO, RandomLayout, Tile, parse_pattern, response_table
+from rgbw_isp.native import MAX_FILTERS
+from rgbw_isp.native.mosaic import queue_for
+from rgbw_isp.native.random_cfa import Window
+
+Device = torch.device | str | int | None
+Responses = Tensor | np.ndarray | Sequence[Sequence[float]]
+
+
+def _as_tensor(values: Any) -> Tensor:
+    # A copy, since NumPy's read-only and reversed views cannot be shared.
+    return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values, order="C"))
+
+
+def _check_size(height: int, width: int) -> None:
+    if not all(0 <= operator.index(side) < 2**30 for side in (height, width)):
+        raise InputError(f"a CFA's sides must lie between 0 and 2^30, not {height} and {width}")
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class CFA:
+    """Site (y, x) records `responses[indices[y, x]] @ rgb[y, x]`.
+
+    `indices` is (H, W), or (N, H, W) for a CFA per sample. `responses` is (K, 3) with K up to 16,
+    and may require a gradient. Without it, indices 0..6 mean R, G, B, W, C, M, Y.
+    """
+
+    indices: Tensor
+    responses: Tensor
+
+    def __init__(
+        self,
+        indices: Tensor | np.ndarray | Sequence[Any],
+        responses: Responses | None = None,
+        *,
+        white_response: Sequence[float] | None = None,
+    ) -> None:
+        indices = _as_tensor(indices)
+        if indices.ndim not in (2, 3) or indices.is_floating_point() or indices.is_complex():
+            raise InputError(
+                "CFA indices must be integers of shape (H, W) or (N, H, W), "
+                f"not {indices.dtype} of shape {tuple(indices.shape)}"
+            )
+        if not indices.dtype.is_signed and indices.dtype != torch.uint8:
+            indices = indices.long()
+        lowest, highest = 0, 0
+        # Reading values would break a compiled graph; the kernels never trust the indices anyway.
+        if indices.numel() and not (torch.compiler.is_compiling() and responses is not None):
+            lowest, highest = int(indices.min()), int(indices.max())
+        table = _table(highest + 1, responses, white_response)
+        if lowest < 0 or highest >= len(table):
+            raise InputError(
+                f"the CFA has index {lowest if lowest < 0 else highest}, "
+                f"outside its table of {len(table)} filters"
+            )
+        self._set(indices.to(torch.uint8).contiguous(), table.to(indices.device))
+
+    def _set(self, indices: Tensor, responses: Tensor) -> None:
+        object.__setattr__(self, "indices", indices)
+        object.__setattr__(self, "responses", responses)
+
+    @classmethod
+    def unchecked(cls, indices: Tensor, responses: Tensor) -> "CFA":
+        """Wrap tensors as they are: no pass over the indices, and no wait for a GPU."""
+        cfa = object.__new__(cls)
+        cfa._set(indices, responses)
+        return cfa
+
+    @classmethod
+    def random(
+        cls,
+        height: int,
+        width: int,
+        seed: int = 0,
+        *,
+        ratio: Sequence[float] = PAPER_RATIO,
+        stratified: bool = False,
+        window: Window | None = None,
+        responses: Responses | None = None,
+        white_response: Sequence[float] | None = None,
+        device: Device = None,
+    ) -> "CFA":
+        """Filters at random places, with counts in `ratio` to within one site.
+
+        `stratified` keeps the ratio in every small cell too (2x3 sites for 1:1:1:3).
+        `window=(top, left, height, width)` makes only that part, at that part's cost.
+        """
+        _check_size(height, width)
+        layout = RandomLayout(seed, tuple(ratio), stratified)
+        top, left, rows, columns = window = window or (0, 0, height, width)
+        if min(window) < 0 or top + rows > height or left + columns > width:
+            raise InputError(f"the window {window} lies outside the {height} x {width} CFA")
+        table = _table(layout.filters, responses, white_response)
+        if len(table) < layout.filters:
+            raise InputError(f"the ratio has {layout.filters} parts for {len(table)} responses")
+        indices = torch.empty(rows, columns, dtype=torch.uint8, device=device)
+        layout.fill(queue_for(indices), indices.data_ptr(), (height, width), window)
+        return cls.unchecked(indices, table.to(indices.device))
+
+    @classmethod
+    def tiled(
+        cls,
+        tile: str,
+        height: int,
+        width: int,
+        *,
+        white_response: Sequence[float] | None = None,
+        device: Device = None,
+    ) -> "CFA":
+        """Repeat a tile of letters ("RG/GB"), or a named one ("kodak"), from the top left."""
+        if not isinstance(parse_pattern(tile), Tile):
+            raise InputError(f"{tile!r} is not a tile: use CFA.random or CFA.named")
+        return cls.named(tile, height, width, white_response=white_response, device=device)
+
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        height: int,
+        width: int,
+        seed: int = 0,
+        *,
+        white_response: Sequence[float] | None = None,
+        device: Device = None,
+    ) -> "CFA":
+        """Any name or tile that `--cfa` takes, "random" and "stratified" included."""
+        _check_size(height, width)
+        pattern = parse_pattern(name, seed)
+        indices = torch.as_tensor(pattern.indices(height, width), device=device)
+        table = _table(pattern.filters, None, white_response)
+        return cls.unchecked(indices, table.to(indices.device))
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.indices.shape
+
+    @property
+    def device(self) -> torch.device:
+        return self.indices.device
+
+    def to(self, device: Device) -> "CFA":
+        indices = self.indices.to(device=device)
+        return CFA.unchecked(indices, self.responses.to(indices.device))
+
+    def with_responses(self, responses: Responses) -> "CFA":
+        """The same layout with another table, such as one being learnt."""
+        table = _table(0, responses, None)
+        if len(table) != len(self.responses):
+            raise InputError(f"the CFA has {len(self.responses)} filters, not {len(table)}")
+        return CFA.unchecked(self.indices, table.to(self.device))
+
+    def crop(self, top: int, left: int, height: int, width: int) -> "CFA":
+        indices = self.indices.narrow(-2, top, height).narrow(-1, left, width)
+        return CFA.unchecked(indices.contiguous(), self.responses)
+
+    def __repr__(self) -> str:
+        return (
+            f"CFA(shape={tuple(self.shape)}, filters={len(self.responses)}, device={self.device})"
+        )
+
+
+def _table(filters: int, responses: Responses | None, white: Sequence[float] | None) -> Tensor:
+    if responses is None:
+        return torch.from_numpy(response_table(filters, white))
+    if white is not None:
+        raise InputError("give either responses or white_response, not both")
+    table = _as_tensor(responses)
+    if table.ndim != 2 or table.shape[1] != 3 or not 1 <= len(table) <= MAX_FILTERS:
+        raise InputError(
+            f"responses must have shape (K, 3) with K from 1 to {MAX_FILTERS}, "
+            f"not {tuple(table.shape)}"
+        )
+    return table if isinstance(responses, Tensor) and table.is_floating_point() else table.float()
+
+
+# So that a CFA can be an input of torch.export, be mapped by vmap, and pass torch.load's checks.
+torch.utils._pytree.register_pytree_node(
+    CFA,
+    lambda cfa: ([cfa.indices, cfa.responses], None),
+    lambda tensors, _: CFA.unchecked(*tensors),
+    serialized_type_name="rgbw_isp.CFA",
+    flatten_with_keys_fn=lambda cfa: (
+        [(torch.utils._pytree.GetAttrKey(name), value) for name, value in vars(cfa).items()],
+        None,
+    ),
+)
+torch.serialization.add_safe_globals([CFA])

@@ -1,0 +1,1 @@
+"""The methods that turn a mosaic into colours, or into a finer mosaic."""

@@ -1,0 +1,1 @@
+"""Predicting what a finer or different sensor would have recorded."""

@@ -1,0 +1,1 @@
+"""Simulated sensors: an ideal one, and a physical model."""
