@@ -21,6 +21,12 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_core NO_EXTRAS csrc/bindings/module.cpp csrc/cpu/dispatch.cpp)
 
+# The package refuses an extension that was built from another version.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS rgbw_isp/base/version.py)
+file(STRINGS rgbw_isp/base/version.py version_line REGEX "^VERSION")
+string(REGEX MATCH "\".*\"" quoted_version "${version_line}")
+target_compile_definitions(_core PRIVATE RGBW_VERSION=${quoted_version})
+
 # PyTorch brings its own OpenMP runtime on macOS, and a second one crashes.
 if(NOT APPLE)
   find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -34,7 +34,7 @@ def print_machine() -> None:
     import torch
 
     print(
-        f"{native.thread_count()} threads, {native.instruction_set()}, torch {torch.__version__}\n"
+        f"{native.cpu_queue()[1]} threads, {native.instruction_set()}, torch {torch.__version__}\n"
     )
 
 

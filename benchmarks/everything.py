@@ -86,7 +86,7 @@ def functions(photo):
         "CFA.random": (
             lambda: isp.CFA.random(*size),
             "NumPy",
-            lambda: rng.permutation(frame.indices.ravel()),
+            lambda: rng.permutation(frame.raw.indices.ravel()),
         ),
         "CFA.tiled": (lambda: isp.CFA.tiled("kodak", *size),),
         "mosaic": (lambda: isp.mosaic(rgb, cfa), "eager PyTorch", eager_mosaic),

@@ -37,6 +37,10 @@ def contenders(operation, rgb, raw, cfa):
     return (mosaic_loss, raw, cfa, WEIGHTS), [(dense_loss, raw, response, weight), folded]
 
 
+def with_gradient(rgb, seed, function, *rest):
+    return torch.autograd.grad(function(rgb, *rest), rgb, seed)
+
+
 def measure(operation, size, layout, device, wait):
     torch.compiler.reset()
     batch, height, width = size
@@ -47,12 +51,10 @@ def measure(operation, size, layout, device, wait):
     compiled = [(torch.compile(function, fullgraph=True), *rest) for function, *rest in plain]
     rgb.requires_grad_()
 
-    def step(function, *rest):
-        return torch.autograd.grad(
-            function(rgb, *rest), rgb, raw if operation == "mosaic" else None
-        )
-
-    calls = [functools.partial(step, *form) for form in (ours, *plain, *compiled)]
+    seed = raw if operation == "mosaic" else None
+    calls = [
+        functools.partial(with_gradient, rgb, seed, *form) for form in (ours, *plain, *compiled)
+    ]
     for call in calls[1:]:
         torch.testing.assert_close(call(), calls[0]())
     source, target = rgb.detach(), torch.empty_like(rgb)
@@ -64,11 +66,36 @@ def measure(operation, size, layout, device, wait):
     return *times, eager / fused, inductor / fused, moved / fused / 1e9, 2 * rgb.nbytes / copy / 1e9
 
 
+def time_the_shortcut():
+    """The public calls, which go round the dispatcher, beside the registered ops."""
+    ops = torch.ops.rgbw_isp
+    print_header("With its gradient", "Size", "Public call, ms", "Registered op, ms", "Ratio")
+    for batch, height, width in SIZES:
+        rgb, raw = (torch.rand(batch, channels, height, width) for channels in (3, 1))
+        cfa, rgb = CFA.random(height, width), rgb.requires_grad_()
+        table = cfa.indices, cfa.responses
+        cases = {
+            "mosaic": ((mosaic, cfa), (ops.mosaic, *table), raw),
+            "mosaic_loss": (
+                (mosaic_loss, raw, cfa, WEIGHTS),
+                (ops.mosaic_loss, raw, *table, None, WEIGHTS, False),
+                None,
+            ),
+        }
+        for name, (*forms, seed) in cases.items():
+            ours, theirs = race([functools.partial(with_gradient, rgb, seed, *f) for f in forms])
+            times = (f"{1e3 * seconds:.3f}" for seconds in (ours, theirs))
+            print_row(name, f"{batch} x {width}x{height}", *times, theirs / ours)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--largest-only", action="store_true")
+    parser.add_argument("--registered", action="store_true", help="time the shortcut instead")
     options = parser.parse_args()
+    if options.registered:
+        return time_the_shortcut()
     wait = torch.cuda.synchronize if options.device != "cpu" else lambda: None
     print_machine()
     for operation in ("mosaic_loss", "mosaic"):

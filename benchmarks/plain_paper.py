@@ -6,9 +6,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from rgbw_isp import PaperRecipe
 from rgbw_isp.ops.conv import to_first, to_last
 from rgbw_isp.reconstruct.paper.fit import PaperFit
-from rgbw_isp.reconstruct.settings import Capture, Settings
 
 STEPS = 2100
 
@@ -59,15 +59,15 @@ class PlainFit(PaperFit):
     """dip-paper's starting weights and inputs, with none of its folds or kernels."""
 
     def __init__(self, frame):
-        responses = frame.cfa.responses.numpy()
-        capture = Capture(frame.data, frame.indices, responses, frame.noise.table(len(responses)))
-        super().__init__(capture, Settings(), torch.device("cpu"))
+        super().__init__(frame.raw, PaperRecipe(), torch.device("cpu"))
         folded, self.network = self.network, plain_network()
         for ours, theirs in same_parameters(folded, self.network):
             theirs.data.copy_(ours.data)
         self.optimiser = torch.optim.Adam(self.network.parameters(), 1e-3)
         self.response = self.cfa.responses[self.cfa.indices.long()].permute(2, 0, 1)
-        self.masks = [(self.cfa.indices == index).float() for index in range(len(responses))]
+        self.masks = [
+            (self.cfa.indices == index).float() for index in range(len(self.cfa.responses))
+        ]
 
     def image(self, noise):
         return self.network(to_first(noise).contiguous())

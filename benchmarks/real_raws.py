@@ -96,7 +96,12 @@ def write_large_dng(data, path):
     frame = read_raw(data / "raw" / "colorchart.dng")
     mosaic = np.tile(frame.data, (3, 3))[:3000, :4000]
     # With the same sample in all three channels, the Bayer writer stores the mosaic as it is.
-    grey = Frame(Kind.SENSOR_RGB, np.broadcast_to(mosaic[..., None], (3000, 4000, 3)), frame.tags)
+    grey = Frame(
+        Kind.SENSOR_RGB,
+        np.broadcast_to(mosaic[..., None], (3000, 4000, 3)),
+        frame.sensor,
+        frame.shot,
+    )
     CLASSIC.remove(*(s.label for s in CLASSIC.stages[:8]), "highlights").process(
         grey, path, bayer=True
     )

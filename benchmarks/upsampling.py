@@ -40,7 +40,7 @@ def failure_table(data, predictors):
         "Network", "MSE", "Bias R, %", "Bias G, %", "Bias B, %", "Worst bias, %", "Blue patch dE"
     )
     for label, predict in predictors:
-        errors = [(predict(raw).data - clean.data, clean.indices) for raw, _, clean in pairs]
+        errors = [(predict(raw).data - clean.data, clean.raw.indices) for raw, _, clean in pairs]
         bias = 100 * np.array(
             [[error[sites == k].mean() for k in range(3)] for error, sites in errors]
         )

@@ -10,8 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from rgbw_isp import Frame, Kind, Pipeline
-from rgbw_isp.base.progress import Progress
-from rgbw_isp.pipeline import Stage, ToneCurve
+from rgbw_isp.pipeline import Progress, Stage, ToneCurve
 
 
 class Vignette(Stage):

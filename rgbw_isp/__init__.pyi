@@ -2,13 +2,13 @@ from .base.errors import InputError as InputError
 from .batch.process import process_batch as process_batch
 from .evaluation import evaluate as evaluate
 from .io.picture_reader import read_photo as read_photo
-from .io.raw import read_raw as read_raw
 from .io.raw_tiff import write_raw as write_raw
 from .metrics import compare as compare
 from .metrics import cpsnr as cpsnr
 from .model.frame import Frame as Frame
 from .model.frame import Kind as Kind
 from .model.noise import Noise as Noise
+from .model.profile import SensorProfile as SensorProfile
 from .ops import Mosaic as Mosaic
 from .ops import MosaicLoss as MosaicLoss
 from .ops import SensorNoise as SensorNoise
@@ -18,6 +18,7 @@ from .ops import mosaic_loss as mosaic_loss
 from .ops.cfa import CFA as CFA
 from .pipeline import Pipeline as Pipeline
 from .pipeline.job import Outcome as Outcome
+from .pipeline.stages.reading import read_raw as read_raw
 from .reconstruct.demosaic import demosaic as demosaic
 from .reconstruct.paper.recipe import PaperRecipe as PaperRecipe
 from .reconstruct.upsample.predict import upsample as upsample

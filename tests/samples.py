@@ -9,7 +9,7 @@ import numpy as np
 import skimage.data
 import tifffile
 
-from rgbw_isp.model.layouts import parse_pattern, response_table
+from rgbw_isp.model.layouts import parse_layout, response_table
 
 XYZ_TO_SRGB = np.array(
     [[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.204, 1.057]]
@@ -27,7 +27,7 @@ def photo(height=128, width=160):
 
 
 def sense(rgb, cfa, white_response=None):
-    pattern = parse_pattern(cfa)
+    pattern = parse_layout(cfa)
     table = response_table(pattern.filters, white_response)
     return (table[pattern.indices(*rgb.shape[:2])] * rgb).sum(-1).astype(np.float32)
 
@@ -69,7 +69,7 @@ def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteo
     } | tags
     options = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": ()}
     if samples.ndim == 2:
-        block = parse_pattern(cfa).block
+        block = parse_layout(cfa).block
         tags = {
             "CFARepeatPatternDim": block.shape,
             "CFAPattern": np.where(block == 3, 6, block),
@@ -119,7 +119,7 @@ def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteo
 
 def camera_dng(path, linear_srgb, cfa="rggb", white_response=(0.8, 1.0, 0.7), **tags):
     """A scene as the sensor above would record it, with the matching colour tags."""
-    planes = np.vstack([np.eye(3), white_response])[: parse_pattern(cfa).filters] @ SRGB_TO_CAMERA
+    planes = np.vstack([np.eye(3), white_response])[: parse_layout(cfa).filters] @ SRGB_TO_CAMERA
     raw = sense(linear_srgb @ SRGB_TO_CAMERA.T, cfa, white_response)
     color = {
         "ColorMatrix1": planes @ XYZ_TO_SRGB,

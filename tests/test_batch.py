@@ -109,7 +109,7 @@ def test_no_output_replaces_another_input(run):
         ("a.dng b.tif", "a b"),
         ("a.dng A.tif", "a.dng A.tif"),
         ("x/a.dng y/a.dng y/b.dng", "x_a.dng y_a.dng b"),
-        ("a.dng a.tif a.dng.raw", "a.dng a.tif a.dng.raw"),
+        ("x/a.dng x/a.tif x/a.dng.raw", "x_a.dng a.tif a.dng.raw"),
         (
             "a.tif a-001.tif a.web.tif a.web-002.tif b-001.tif",
             "a a-001.tif a.web.tif a.web-002.tif b-001",
@@ -118,9 +118,7 @@ def test_no_output_replaces_another_input(run):
 )
 def test_output_names(paths, names):
     found = output_names(list(map(Path, paths.split())), ".png", ["web"], numbered=True)
-    assert len(set(found)) == len(found)
-    if "raw" not in paths:
-        assert found == [f"{name}.png" for name in names.split()]
+    assert found == [f"{name}.png" for name in names.split()]
 
 
 def test_stacks_branches_and_shared_stems_never_collide(run):
@@ -158,7 +156,7 @@ def test_writing_overlaps_the_next_frames_work(raws, monkeypatch):
 def test_the_weights_are_read_once(raws, monkeypatch):
     reads, read = [], weights.read_tensors
     monkeypatch.setattr(weights, "read_tensors", lambda path: reads.append(path) or read(path))
-    shutil.copy(weights.SHIPPED["fast"], "mine.safetensors")
+    shutil.copy(weights.shipped("fast"), "mine.safetensors")
     settings = {"method": "fast", "weights": "mine.safetensors"}
     outcomes = process_batch("in", "out", Pipeline().configure(demosaic=settings))
     assert len(reads) == 1 and all(outcome.files for outcome in outcomes)
@@ -173,6 +171,21 @@ def test_one_fit_serves_a_sequence(run, raws, monkeypatch):
     run("process in/c.tiff -o unfitted.tif --effort 0")
     shared, unfitted = (cpsnr(photo(), read_photo(name)) for name in ("out/c.tif", "unfitted.tif"))
     assert shared > unfitted + 0.02
+
+
+def test_a_shared_fit_stays_in_memory_and_equals_the_saved_one(run, raws):
+    seen = set()
+
+    def look(image):
+        seen.update(path.name for path in Path("out").iterdir())
+        return image
+
+    pipeline = Pipeline().configure(demosaic={"effort": 0.05}).insert_after("demosaic", look)
+    process_batch(raws[:1], "out/", pipeline, share_fit=True)
+    assert not seen
+    run("process in/a.tiff -o other.tif --effort 0.05 --share-fit --save-fit fit")
+    run("process in/a.tiff -o saved.tif --method fast --weights fit")
+    assert np.array_equal(tifffile.imread("out/a.tif"), tifffile.imread("saved.tif"))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rgbw_isp import CFA, InputError, Noise
-from rgbw_isp.model.layouts import NAMED_TILES, RandomLayout, parse_pattern
+from rgbw_isp.model.layouts import NAMED_TILES, RandomLayout, parse_layout
 
 
 # Stored raws name their CFA by its seed, so these digests can never change.
@@ -74,7 +74,7 @@ def test_tiles_repeat_from_the_top_left():
     assert CFA.tiled("RG/BW", 3, 3).indices.tolist() == [[0, 1, 0], [2, 3, 2], [0, 1, 0]]
     assert CFA.named("GRBG", 2, 2).indices.tolist() == [[1, 0], [2, 1]]
     assert CFA.named("random", 9, 9, 4).indices.equal(CFA.random(9, 9, 4).indices)
-    assert parse_pattern(" wbwg / bwgw / wgwr / gwrw ") == parse_pattern("Kodak")
+    assert parse_layout(" wbwg / bwgw / wgwr / gwrw ") == parse_layout("Kodak")
     assert CFA.tiled("kodak", 4, 4, white_response=(1, 2, 0.5)).responses[3].tolist() == [1, 2, 0.5]
 
 

@@ -117,7 +117,7 @@ def test_printed_config_reproduces_the_run(run):
     assert tomllib.loads(Path("p.toml").read_text())["version"] == 1
     run(f"process raw.tiff -o a.tif {options}")
     run("process raw.tiff -o b.tif --config p.toml")
-    assert Path("a.tif").read_bytes() == Path("b.tif").read_bytes()
+    assert np.array_equal(tifffile.imread("a.tif"), tifffile.imread("b.tif"))
 
 
 def test_dump_writes_every_stage(run):

@@ -9,10 +9,9 @@ from samples import photo, sense
 
 from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
 from rgbw_isp.model.layouts import NAMED_TILES
-from rgbw_isp.nn.weights import SHIPPED, load_network
+from rgbw_isp.nn.weights import load_network, shipped
+from rgbw_isp.ops.sites import Sites
 from rgbw_isp.reconstruct.learned import fit
-from rgbw_isp.reconstruct.learned.inference import predict, sites_in
-from rgbw_isp.reconstruct.settings import Capture
 from rgbw_isp.reconstruct.tiles import run_tiled
 
 METHODS = ["dip", "fast", "classic"]
@@ -42,7 +41,7 @@ def test_the_fit_helps_repeats_and_reports_progress(device):
 
 @pytest.mark.parametrize("rate", [0.5, float("nan")])
 def test_a_fit_that_goes_wrong_stops_and_is_dropped(monkeypatch, tmp_path, rate):
-    for name, value in {"_RATE": rate, "_STEPS_PER_EXAM": 3, "_EXAM_CROPS": 2}.items():
+    for name, value in {"_RATE": rate, "_STEPS_PER_CHECK": 3, "_HELD_OUT_CROPS": 2}.items():
         monkeypatch.setattr(fit, name, value)
     frame, steps = simulate(photo()), []
     demosaic(
@@ -52,8 +51,8 @@ def test_a_fit_that_goes_wrong_stops_and_is_dropped(monkeypatch, tmp_path, rate)
         progress=lambda job, done, _: job == "fitting" and steps.append(done),
     )
     assert steps == [0, 1, 2, 3, 4, 5, 200]
-    kept, shipped = (load_network(path).state_dict() for path in (tmp_path / "fit", SHIPPED["dip"]))
-    assert all(kept[name].equal(shipped[name]) for name in shipped)
+    kept, start = (load_network(path).state_dict() for path in (tmp_path / "fit", shipped("dip")))
+    assert all(kept[name].equal(start[name]) for name in start)
 
 
 def test_stored_weights_give_the_same_colours():
@@ -90,14 +89,13 @@ def test_result_scales_with_exposure(method):
     assert_allclose(dim, bright, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", SHIPPED)
+@pytest.mark.parametrize("method", ["dip", "fast"])
 def test_tiles_equal_the_whole_frame(method):
     frame = simulate(photo(259, 301))
-    capture = Capture(frame.data, *frame.layout, frame.noise.table(4))
-    network = load_network(SHIPPED[method])
+    network = load_network(shipped(method))
 
     def answer(box):
-        return predict(network, sites_in(capture, box, torch.device("cpu")), [0])
+        return network.averaged(Sites.of(frame.raw, box, torch.device("cpu")), [0])
 
     whole, tiled = (
         run_tiled(answer, (259, 301), lambda *_: None, tile=tile) for tile in (400, 160)
@@ -119,7 +117,9 @@ def test_tensors_keep_their_dtype_device_and_batch(device):
     raw = torch.tensor(
         np.stack([frame.data for frame in frames]), dtype=torch.float64, device=device
     )[:, None]
-    rgb = demosaic(raw, CFA(np.stack([frame.indices for frame in frames])).to(device), "classic")
+    rgb = demosaic(
+        raw, CFA(np.stack([frame.raw.indices for frame in frames])).to(device), "classic"
+    )
     assert (rgb.shape, rgb.dtype, rgb.device) == ((2, 3, 32, 40), raw.dtype, raw.device)
     assert_allclose(
         rgb[1].permute(1, 2, 0).cpu(), demosaic(frames[1].data, frames[1].cfa, "classic")
@@ -144,7 +144,7 @@ def test_bad_arguments(raw, options, message):
 
 
 def test_shipped_weights_are_small():
-    assert sum(path.stat().st_size for path in SHIPPED.values()) < 4_000_000
+    assert sum(shipped(name).stat().st_size for name in ("dip", "fast")) < 4_000_000
 
 
 def test_grain_is_colourless_and_in_proportion():

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -42,11 +43,10 @@ def test_every_combination_is_scored_and_names_stay_text(folder):
         (results[0].scores["cpsnr"] + results[8].scores["cpsnr"]) / 2
     )
     page = (folder / "out" / "report.html").read_text()
-    assert (
-        "&lt;b&gt;" in page
-        and "<b>" not in page
-        and "http" not in page.replace("base64", "")[:2000]
-    )
+    assert "&lt;b&gt;" in page and "<b>" not in page
+    # The page needs no other file: every address in it is a picture that it holds itself.
+    text, pictures = re.subn(r'src="data:image/png;base64,[\w+/=]+"', "", page)
+    assert pictures == 8 * 5 and not re.search(r"http|src=|href=|url\(|@import|<script", text)
     assert page.count("<img") == 8 * 5
 
 

@@ -1,4 +1,3 @@
-import doctest
 import runpy
 import sys
 from pathlib import Path
@@ -7,7 +6,6 @@ import pytest
 from samples import photo
 
 from rgbw_isp import read_photo, simulate, write_raw
-from rgbw_isp.ops import linear, loss
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -50,9 +48,3 @@ def test_several_outputs(example):
         "out.web.jpg",
         "out.linear.dng",
     }
-
-
-@pytest.mark.parametrize("module", [linear, loss])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed

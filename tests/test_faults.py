@@ -18,8 +18,8 @@ import torch
 from samples import contents, counts, photo
 
 from rgbw_isp import InputError, demosaic, simulate
+from rgbw_isp.base.limits import MAX_FRAMES
 from rgbw_isp.io.raw import open_raw
-from rgbw_isp.io.source import MAX_FRAMES
 
 resource = pytest.importorskip("resource")
 COMMAND = [sys.executable, "-m", "rgbw_isp"]
@@ -145,7 +145,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(oversized, arguments):
 
 def test_400_megapixels_pass_the_check(tmp_path):
     np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "u2", (17400, 23200))
-    assert open_raw(tmp_path / "a.npy").tags.frames == 1
+    assert open_raw(tmp_path / "a.npy").shot.frames == 1
 
 
 class Trap:

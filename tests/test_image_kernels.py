@@ -8,7 +8,7 @@ from samples import photo, sense, srgb
 
 from rgbw_isp import Noise
 from rgbw_isp.model.geometry import orient
-from rgbw_isp.model.layouts import parse_pattern, response_table
+from rgbw_isp.model.layouts import parse_layout, response_table
 from rgbw_isp.native import develop, mosaic_image
 
 TABLE = response_table(4, (0.8, 1, 0.7))
@@ -24,7 +24,7 @@ TABLE = response_table(4, (0.8, 1, 0.7))
 )
 def test_classic_matches_its_twin(instruction_set, cfa, noise, size):
     raw = sense(np.tile(photo(), (1, 4, 1))[: size[0], : size[1]], cfa, TABLE[3])
-    arguments = raw, parse_pattern(cfa).indices(*size), TABLE, noise.table(4)
+    arguments = raw, parse_layout(cfa).indices(*size), TABLE, noise.table(4)
     assert_allclose(
         mosaic_image.classic(*arguments, np.ones(3)), classic_twin.classic(*arguments), atol=5e-4
     )
@@ -37,7 +37,7 @@ def test_filling_restores_a_flat_colour(instruction_set, cfa):
     mask[4:-4:5, 4:-4:3] = True
     assert_allclose(
         mosaic_image.fill_sites(
-            np.where(mask, 9, raw), parse_pattern(cfa).indices(30, 31), TABLE, mask
+            np.where(mask, 9, raw), parse_layout(cfa).indices(30, 31), TABLE, mask
         ),
         raw,
         atol=2e-3,

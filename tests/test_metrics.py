@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from samples import photo
-from skimage.color import deltaE_ciede2000, rgb2lab
+from scipy.ndimage import gaussian_filter
+from skimage.color import deltaE_ciede2000, rgb2lab, rgb2xyz, xyz2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from rgbw_isp import InputError, compare
@@ -64,6 +65,33 @@ def test_scielab_forgives_fine_colour_noise_and_not_a_cast():
     checks = (np.indices((64, 64)).sum(0) % 2 * 2 - 1)[..., None]
     assert delta_e(grey, grey + checks * tint) > 5 and scielab(grey, grey + tint) > 5
     assert scielab(grey, grey + checks * tint) < 0.7
+
+
+def plain_scielab_planes(rgb, samples_per_degree):
+    """ISETCam's definition in float64, by SciPy's separable Gaussians and scikit-image's Lab."""
+    to_opponent = np.array(
+        [
+            [0.2787336, 0.7218031, -0.1065520],
+            [-0.4487736, 0.2898056, 0.0771569],
+            [0.0859513, -0.5899859, 0.5011089],
+        ]
+    )
+    half_widths = [(0.05, 0.225, 7.0), (0.0685, 0.826), (0.0920, 0.6451)]
+    weights = [(1.00327, 0.114416, -0.117686), (0.616725, 0.383275), (0.567885, 0.432115)]
+    planes = np.moveaxis(rgb2xyz(rgb.astype(float)) @ to_opponent.T, 2, 0)
+    for plane, widths, shares in zip(planes, half_widths, weights, strict=True):
+        sigmas = np.array(widths) * samples_per_degree / np.sqrt(2 * np.log(2))
+        blurs = [gaussian_filter(plane, s, radius=samples_per_degree // 2) for s in sigmas]
+        plane[...] = np.average(blurs, 0, shares)
+    return xyz2lab(np.moveaxis(planes, 0, 2) @ np.linalg.inv(to_opponent).T)
+
+
+@pytest.mark.parametrize("name", ["noise", "blur", "colour"])
+@pytest.mark.parametrize("samples_per_degree", [23, 41])
+def test_scielab_matches_an_independent_calculation(name, samples_per_degree):
+    pair = distorted(name, 70, 90)
+    expected = deltaE_ciede2000(*(plain_scielab_planes(rgb, samples_per_degree) for rgb in pair))
+    assert scielab(*pair, samples_per_degree) == pytest.approx(expected.mean(), rel=1e-3)
 
 
 @pytest.mark.parametrize("image", [photo(64, 64), photo().astype(int), photo() * np.nan])

@@ -88,7 +88,7 @@ def test_branches_share_one_demosaic(raw, tmp_path):
             lambda: CLASSIC.insert_before("demosaic", WhiteBalance(name="early")),
             "early takes sensor RGB, but .* a raw mosaic",
         ),
-        (lambda: CLASSIC.remove("demosaic"), "orient takes"),
+        (lambda: CLASSIC.remove("demosaic"), "white_balance takes"),
         (lambda: Pipeline([Levels(), Demosaic(), Encode()]), "encode takes linear sRGB"),
         (lambda: Pipeline([Levels(), Read()]), "read must come first"),
         (
@@ -158,7 +158,7 @@ def test_short_config_as_windows_saves_it(tmp_path):
         ("[[stage]]\ntype = 'sharpe'\n", "unknown stage type 'sharpe'"),
         ("[[stage]]\ntype = 'function'\nfunction = 'os.system'\n", "cannot come from a file"),
         ("version = 2\n", "needs a newer"),
-        ('version = "1"\n', "must be the number 1, not '1'"),
+        ('version = "1"\n', "must be a number from 1 up, not '1'"),
         ("[demosaic\n", "not TOML"),
     ],
 )

@@ -13,7 +13,7 @@ from PIL import Image
 from samples import camera_dng, counts, opcode_list, photo, sense, write_dng
 
 from rgbw_isp import InputError, Noise, Pipeline, read_photo, simulate, write_raw
-from rgbw_isp.model.layouts import NAMED_TILES, parse_pattern
+from rgbw_isp.model.layouts import NAMED_TILES, parse_layout
 
 TRIALS = int(os.environ.get("RGBW_FUZZ_TRIALS", "60"))
 
@@ -101,7 +101,8 @@ def test_any_mix_of_options_gives_finite_pixels_or_one_line(run):
     ],
 )
 def test_extreme_numbers_give_finite_pixels_or_one_line(run, method, arguments):
-    for number in (1e-300, 1e-30, 1e-7, 9e7, 1e20, 1e38, 1e300):
+    worked = []
+    for number in (1e-300, 1e-30, 1e-7, 0.5, 9e7, 1e20, 1e38, 1e300):
         samples = counts() / 4096
         np.save("bright.npy", samples * number)
         samples[5, 5] = number
@@ -110,6 +111,8 @@ def test_extreme_numbers_give_finite_pixels_or_one_line(run, method, arguments):
         code, _, errors = run(f"{line} -o out.tif --force")
         assert_result_or_one_line(code, errors)
         assert code or np.isfinite(tifffile.imread("out.tif")).all(), line
+        worked += [number] * (not code)
+    assert 0.5 in worked
 
 
 def write_sample(name):
@@ -174,7 +177,7 @@ def configured(stage, key):
 @pytest.mark.parametrize(
     ("parse", "samples"),
     [
-        (lambda text: parse_pattern(text).indices(5, 7), ["WBWG/BWGW", "random:1:2:1:4", "rggb"]),
+        (lambda text: parse_layout(text).indices(5, 7), ["WBWG/BWGW", "random:1:2:1:4", "rggb"]),
         (lambda text: Noise.parse(text).table(4), ["0.1,0.2,0.3,0.4/1e-3", "paper"]),
         (configured("levels", "black"), ["64,65/66,64"]),
         (configured("read", "size"), ["640x480"]),
@@ -193,7 +196,9 @@ def test_mistyped_values_parse_or_raise_input_error(parse, samples):
             parse("".join(letters))
         except InputError:
             refused += 1
-    assert refused
+    assert 0 < refused < 5 * TRIALS
+    for sample in samples:
+        parse(sample)
 
 
 def test_a_config_file_as_windows_saves_it(run):

@@ -17,7 +17,7 @@ from samples import (
 )
 
 from rgbw_isp import InputError, Noise, Pipeline, read_raw
-from rgbw_isp.model.layouts import parse_pattern
+from rgbw_isp.model.layouts import parse_layout
 
 SAMPLES = counts(40, 56)
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})
@@ -37,7 +37,7 @@ def test_samples_equal_libraws(tmp_path, options):
 @pytest.mark.parametrize("cfa", ["gbrg", "quad", "xtrans", "kodak", EIGHT_BY_EIGHT])
 def test_pattern_starts_at_the_active_area(tmp_path, cfa):
     frame = read_raw(write_dng(tmp_path / "a.dng", SAMPLES, cfa, ActiveArea=(1, 3, 40, 56)))
-    assert_array_equal(frame.cfa.indices, parse_pattern(cfa).indices(39, 53))
+    assert_array_equal(frame.cfa.indices, parse_layout(cfa).indices(39, 53))
 
 
 def test_an_option_beats_the_tags(tmp_path):
@@ -196,7 +196,7 @@ def test_the_vendor_reader_agrees_with_ours(tmp_path):
     ours = read_raw(camera_dng(tmp_path / "a.dng", photo(48, 64), "grbg", Orientation=6))
     theirs = read_raw((tmp_path / "a.dng").rename(tmp_path / "a.NEF"))
     assert_allclose(theirs.data, ours.data)
-    assert_array_equal(theirs.indices, ours.indices)
+    assert_array_equal(theirs.raw.indices, ours.raw.indices)
     assert_allclose(CLASSIC.run(theirs).array(), CLASSIC.run(ours).array(), atol=2e-3)
 
 

@@ -1,5 +1,6 @@
 """Every container without colour tags gives the same samples."""
 
+import pickle
 import struct
 
 import imagecodecs
@@ -194,7 +195,21 @@ def test_a_huge_claim_is_refused_before_allocating(tmp_path):
         read_raw(tmp_path / "a.pgm")
 
 
-def test_pickles_are_not_loaded(tmp_path):
-    np.save(tmp_path / "a.npy", np.array([[{}, {}]] * 2))
+class Trap:
+    """Unpickling it makes a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+@pytest.mark.parametrize("save", [np.save, lambda path, a: path.write_bytes(pickle.dumps(a))])
+def test_pickles_are_not_loaded(tmp_path, save):
+    save(tmp_path / "a.npy", np.full((2, 2), Trap(tmp_path / "sprung")))
     with pytest.raises(InputError, match=r"a\.npy"):
         read_raw(tmp_path / "a.npy")
+    assert not (tmp_path / "sprung").exists()
+    np.load(tmp_path / "a.npy", allow_pickle=True)
+    assert (tmp_path / "sprung").exists()

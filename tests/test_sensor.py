@@ -22,10 +22,9 @@ def smooth_scene(size=256):
 @pytest.mark.parametrize("noise", [Noise.paper(), Noise(0.01, 0.002)], ids=["paper", "shot"])
 def test_noise_is_found_beside_texture(cfa, noise):
     frame = simulate(np.hstack([smooth_scene(), photo(256, 256)]), cfa, noise)
-    used = np.unique(frame.indices)
+    used = np.unique(frame.raw.indices)
     found, true = (
-        model.table(4)[used] @ [[1, 1], [0.15, 0.6]]
-        for model in (estimate_noise(frame.data, *frame.layout), noise)
+        model.table(4)[used] @ [[1, 1], [0.15, 0.6]] for model in (estimate_noise(frame.raw), noise)
     )
     assert_allclose(np.sqrt(found), np.sqrt(true), rtol=0.2)
 
@@ -33,13 +32,13 @@ def test_noise_is_found_beside_texture(cfa, noise):
 @pytest.mark.parametrize(("sigma", "found"), [(0.004, 0), (0.012, 0.012)])
 def test_only_noise_as_faint_as_grain_is_left_alone(sigma, found):
     frame = simulate(np.full((256, 256, 3), 0.7), "rggb", sigma)
-    estimate = estimate_noise(frame.data, *frame.layout).table(4)[:3]
+    estimate = estimate_noise(frame.raw).table(4)[:3]
     assert_allclose(np.sqrt(estimate @ [1, 0.7]), found, rtol=0.12)
 
 
 def test_texture_in_a_clean_frame_is_not_noise():
     frame = simulate(photo(320, 400), "rggb", "none")
-    assert np.sqrt(estimate_noise(frame.data, *frame.layout).table(4) @ [1, 0.4]).max() < 0.004
+    assert np.sqrt(estimate_noise(frame.raw).table(4) @ [1, 0.4]).max() < 0.004
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -47,16 +46,14 @@ def test_texture_that_grows_with_brightness_is_not_shot_noise(seed):
     texture = gaussian_filter(np.random.default_rng(seed).standard_normal((256, 384)), 0.6)
     grey = np.linspace(0.1, 0.7, 384) * (1 + 0.1 * texture / texture.std())
     frame = simulate(np.dstack([grey] * 3), "rccb", seed=seed)
-    assert not any(estimate_noise(frame.data, *frame.layout).shot)
+    assert not any(estimate_noise(frame.raw).shot)
 
 
 def test_clipped_areas_do_not_hide_the_noise():
     frame = simulate(
         np.hstack([smooth_scene(), np.full((256, 256, 3), 2.0)]), "rggb", 0.02, clip=True
     )
-    assert_allclose(
-        np.sqrt(estimate_noise(frame.data, *frame.layout).table(4) @ [1, 0.4]), 0.02, rtol=0.15
-    )
+    assert_allclose(np.sqrt(estimate_noise(frame.raw).table(4) @ [1, 0.4]), 0.02, rtol=0.15)
 
 
 @pytest.mark.parametrize("cfa", ["random", "kodak"])
@@ -74,7 +71,7 @@ def test_white_response_is_estimated_despite_clipping(tmp_path, cfa):
         ),
     )
     frame = read_raw(tmp_path / "a.tif", white_response="auto")
-    assert frame.missing.mean() > 0.03 and (frame.indices[frame.missing] == 3).all()
+    assert frame.missing.mean() > 0.03 and (frame.raw.indices[frame.missing] == 3).all()
     assert frame.facts["white_response"] == (pytest.approx(STRONG_WHITE, abs=0.12), "estimate")
 
 

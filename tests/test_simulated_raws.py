@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from samples import counts, photo, sense
 
 from rgbw_isp import InputError, Noise, Pipeline, read_photo, read_raw, simulate, write_raw
-from rgbw_isp.model.layouts import IndexMap, parse_pattern
+from rgbw_isp.model.layouts import IndexMap, parse_layout
 
 STORED = Path(__file__).with_name("stored")
 
@@ -26,8 +26,8 @@ def test_everything_survives_the_file(tmp_path, cfa):
     read = read_raw(tmp_path / "a.tiff")
     assert made.data.min() < 0 and made.data.max() > 1
     assert_allclose(read.data, made.data, atol=4e-5)
-    assert_array_equal(read.indices, made.indices)
-    assert_array_equal(read.responses, made.responses)
+    assert_array_equal(read.raw.indices, made.raw.indices)
+    assert_array_equal(read.raw.responses, made.raw.responses)
     assert (read.noise, read.encoding, read.missing) == (made.noise, "srgb", None)
     with Image.open(tmp_path / "a.tiff") as image:
         assert (image.mode, image.size) == ("I;16", (160, 128))
@@ -62,7 +62,7 @@ def test_a_newer_version_is_refused_by_name(tmp_path):
 
 def test_version_1_raw_still_opens():
     frame = read_raw(STORED / "raw-v1.tiff")
-    assert_array_equal(frame.indices, parse_pattern("random", 3).indices(16, 24))
+    assert_array_equal(frame.raw.indices, parse_layout("random", 3).indices(16, 24))
     assert frame.noise == Noise(1e-4, 0) and frame.encoding == "srgb"
     assert_allclose(
         Pipeline().configure(demosaic={"method": "classic"}).run(frame).array(),

@@ -26,7 +26,7 @@ SCENE = photo(192, 240) ** 2.2
 
 
 def error(frame, target):
-    assert_array_equal(frame.indices, target.indices)
+    assert_array_equal(frame.raw.indices, target.raw.indices)
     return np.mean((frame.data - target.data) ** 2)
 
 
@@ -45,7 +45,7 @@ def test_a_blob_stays_where_it_is(method):
         simulate(blob[..., None] * [0.5, 1, 0.75], "grbg", "none", encoding="linear"), method
     )
     assert fine.data.shape == (66, 82)
-    mass = (fine.data / np.array([0.5, 1, 0.75])[fine.indices] - 0.15).clip(min=0)
+    mass = (fine.data / np.array([0.5, 1, 0.75])[fine.raw.indices] - 0.15).clip(min=0)
     assert_allclose(
         ((np.indices(mass.shape) + 0.5) * mass).sum((1, 2)) / mass.sum(), [30, 44], atol=0.15
     )
@@ -70,11 +70,11 @@ def test_best_takes_any_cfa_and_ratio(source, target, ratio):
 def test_noise_is_added_only_when_asked():
     raw = Sensor(exposure=0.8).capture(np.full((96, 96, 3), 0.5))
     green = [
-        (frame := upsample(raw, noise=noise)).data[frame.indices == 1].std()
+        (frame := upsample(raw, noise=noise)).data[frame.raw.indices == 1].std()
         for noise in ("none", "same")
     ]
     assert green[0] < 0.002 and green[1] == pytest.approx(
-        raw.data[raw.indices == 1].std(), rel=0.15
+        raw.data[raw.raw.indices == 1].std(), rel=0.15
     )
 
 

@@ -1,19 +1,11 @@
-// Python's view of the kernels. Arrays arrive as addresses; rgbw_isp.native checks them first.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
+// Python's view of the kernels.
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
+#include "bindings/fields.h"
 #include "cpu/dispatch.h"
 #include "cuda/kernels.h"
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
-namespace py = pybind11;
 
 namespace rgbw {
 
@@ -28,57 +20,21 @@ int toolkit_version() { return 0; }
 
 namespace {
 
-using Address = uintptr_t;
-using AddressAndStride = std::pair<Address, int64_t>;
-// (-1, thread count) for the CPU, or (CUDA device, stream).
-using Queue = std::pair<int, uintptr_t>;
-
-int default_threads() {
-#ifdef _OPENMP
-  return omp_get_max_threads();
-#else
-  return 1;
-#endif
-}
-
-template <class T = void>
-T* pointer(Address address) {
-  return reinterpret_cast<T*>(address);
-}
-
-Batched batched(AddressAndStride batch) { return {pointer(batch.first), batch.second}; }
-
-void mosaic(Queue queue, int kernel, int dtype, bool interleaved, int64_t batch, int64_t sites,
-            int filters, Address table, AddressAndStride indices, AddressAndStride rgb,
-            AddressAndStride raw, Address result, Address partial_sums,
-            const std::vector<double>& filter_weights, AddressAndStride site_weights,
-            double loss_scale, AddressAndStride gradient, Address gradient_scale,
-            bool holds_unit_gradient) {
-  MosaicArgs args{MosaicKernel(kernel),
-                  Dtype(dtype),
-                  interleaved,
-                  batch,
-                  sites,
-                  filters,
-                  pointer(table),
-                  batched(indices),
-                  batched(rgb),
-                  batched(raw),
-                  pointer(result),
-                  pointer<double>(partial_sums),
-                  {},
-                  batched(site_weights),
-                  loss_scale,
-                  batched(gradient),
-                  pointer(gradient_scale),
-                  holds_unit_gradient};
-  std::copy_n(filter_weights.begin(), std::min<size_t>(filter_weights.size(), kMaxFilters),
-              args.filter_weights);
-  if (queue.first >= 0) return cuda::mosaic(args, queue.first, queue.second);
-  if (!cpu_kernels().mosaic(args, queue.second)) {
-    throw std::invalid_argument("the CFA has an index outside its table of " +
-                                std::to_string(filters) + " filters");
-  }
+auto mosaic(Fields& fields) {
+  MosaicArgs args{};
+  RGBW_READ(kernel), RGBW_READ(dtype), RGBW_READ(interleaved), RGBW_READ(batch), RGBW_READ(sites);
+  RGBW_READ(filters), RGBW_READ(table), RGBW_READ(indices), RGBW_READ(rgb), RGBW_READ(raw);
+  RGBW_READ(result), RGBW_READ(partial_sums), RGBW_READ(site_weights), RGBW_READ(loss_scale);
+  RGBW_READ(gradient), RGBW_READ(gradient_scale), RGBW_READ(holds_unit_gradient);
+  const auto weights = fields.get<std::vector<double>>("filter_weights");
+  std::copy_n(weights.begin(), std::min<size_t>(weights.size(), kMaxFilters), args.filter_weights);
+  return [args](Queue queue) {
+    if (queue.device >= 0) return cuda::mosaic(args, queue.device, queue.threads_or_stream);
+    if (!cpu_kernels().mosaic(args, queue.threads_or_stream)) {
+      throw std::invalid_argument("the CFA has an index outside its table of " +
+                                  std::to_string(args.filters) + " filters");
+    }
+  };
 }
 
 Cell make_cell(const std::vector<int64_t>& counts) {
@@ -91,83 +47,76 @@ Cell make_cell(const std::vector<int64_t>& counts) {
   return cell;
 }
 
-void random_cfa(Queue queue, Address indices, int64_t top, int64_t left, int64_t rows,
-                int64_t columns, int64_t height, int64_t width, int64_t band, uint64_t seed,
-                const std::vector<int64_t>& whole, const std::vector<int64_t>& last) {
-  const RandomCfaArgs args{pointer<uint8_t>(indices),
-                           top,
-                           left,
-                           rows,
-                           columns,
-                           height,
-                           width,
-                           band,
-                           seed,
-                           static_cast<int>(whole.size()),
-                           make_cell(whole),
-                           make_cell(last)};
-  if (queue.first >= 0) return cuda::random_cfa(args, queue.first, queue.second);
-  cpu_kernels().random_cfa(args, queue.second);
+auto random_cfa(Fields& fields) {
+  RandomCfaArgs args{};
+  RGBW_READ(indices), RGBW_READ(top), RGBW_READ(left), RGBW_READ(rows), RGBW_READ(columns);
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(band), RGBW_READ(seed), RGBW_READ(filters);
+  args.whole = make_cell(fields.get<std::vector<int64_t>>("whole"));
+  args.last = make_cell(fields.get<std::vector<int64_t>>("last"));
+  return [args](Queue queue) {
+    if (queue.device >= 0) return cuda::random_cfa(args, queue.device, queue.threads_or_stream);
+    cpu_kernels().random_cfa(args, queue.threads_or_stream);
+  };
+}
+
+// A call of a CPU kernel, whose last argument is the thread count.
+template <class Kernel, class... Args>
+auto on_cpu(Kernel kernel, Args... args) {
+  return [=](Queue queue) { (cpu_kernels().*kernel)(args..., queue.threads_or_stream); };
 }
 
 template <auto kKernel>
-void conv(int threads, int64_t batch, int64_t height, int64_t width, int in_channels,
-          int out_channels, int padding, float slope, bool transposed, Address input,
-          Address weight, Address bias, Address gate, Address addend, Address output) {
-  const auto floats = pointer<float>;
-  (cpu_kernels().*kKernel)(
-      {batch, height, width, in_channels, out_channels, padding, slope, transposed, floats(input),
-       floats(weight), floats(bias), floats(gate), floats(addend), floats(output)},
-      threads);
+auto conv(Fields& fields) {
+  ConvArgs args{};
+  RGBW_READ(batch), RGBW_READ(height), RGBW_READ(width), RGBW_READ(in_channels);
+  RGBW_READ(out_channels), RGBW_READ(padding), RGBW_READ(slope), RGBW_READ(transposed);
+  RGBW_READ(input), RGBW_READ(weight), RGBW_READ(bias), RGBW_READ(gate), RGBW_READ(addend);
+  RGBW_READ(output);
+  return on_cpu(kKernel, args);
 }
 
-void norm(int threads, int64_t height, int64_t width, int channels, int margin, float slope,
-          Address image, Address gradient, Address output, Address factors, Address sums) {
-  const auto floats = pointer<float>;
-  (gradient ? cpu_kernels().norm_gradient : cpu_kernels().norm)(
-      {height, width, channels, margin, slope, floats(image), floats(gradient), floats(output),
-       floats(factors), floats(sums)},
-      threads);
+auto norm(Fields& fields) {
+  NormArgs args{};
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(channels), RGBW_READ(margin), RGBW_READ(slope);
+  RGBW_READ(image), RGBW_READ(gradient), RGBW_READ(output), RGBW_READ(factors), RGBW_READ(sums);
+  return on_cpu(args.gradient ? &CpuKernels::norm_gradient : &CpuKernels::norm, args);
 }
 
-using RawAddresses = std::tuple<int64_t, int64_t, Address, Address, int, Address, Address>;
-
-RawImage raw_image(const RawAddresses& addresses) {
-  const auto [height, width, samples, indices, filters, responses, noise] = addresses;
-  return {height,
-          width,
-          pointer<float>(samples),
-          pointer<uint8_t>(indices),
-          filters,
-          pointer<float>(responses),
-          pointer<float>(noise)};
+RawImage raw_image(Fields& fields) {
+  RawImage args{};
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(samples), RGBW_READ(indices), RGBW_READ(filters);
+  RGBW_READ(responses), RGBW_READ(noise);
+  return args;
 }
 
-void classic(int threads, const RawAddresses& raw, std::array<float, 3> gains, Address rgb) {
-  cpu_kernels().classic(raw_image(raw), gains.data(), pointer<float>(rgb), threads);
+auto classic(Fields& fields) {
+  return on_cpu(&CpuKernels::classic, raw_image(fields), fields.get<float*>("gains"),
+                fields.get<float*>("rgb"));
 }
 
-void fill_sites(int threads, const RawAddresses& raw, Address mask) {
-  cpu_kernels().fill_sites(raw_image(raw), pointer<bool>(mask), threads);
+auto fill_sites(Fields& fields) {
+  return on_cpu(&CpuKernels::fill_sites, raw_image(fields), fields.get<bool*>("mask"));
 }
 
-void find_defects(int threads, const RawAddresses& raw, float threshold, Address mask) {
-  cpu_kernels().find_defects(raw_image(raw), threshold, pointer<bool>(mask), threads);
+auto find_defects(Fields& fields) {
+  return on_cpu(&CpuKernels::find_defects, raw_image(fields), fields.get<float>("threshold"),
+                fields.get<bool*>("mask"));
 }
 
-void develop(int threads, int64_t height, int64_t width, Address input,
-             std::array<int64_t, 3> strides,
-             const std::vector<std::tuple<int, std::array<float, 9>, Address>>& described,
-             Address output, int output_bytes) {
+auto develop(Fields& fields) {
+  DevelopArgs args{};
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(input), RGBW_READ(row_stride);
+  RGBW_READ(column_stride), RGBW_READ(channel_stride), RGBW_READ(output), RGBW_READ(output_bytes);
   std::vector<PixelStep> steps;
-  for (const auto& [kind, values, table] : described) {
-    steps.push_back({PixelStepKind(kind), {}, pointer<float>(table)});
-    std::copy(values.begin(), values.end(), steps.back().values);
+  for (Fields step : fields.get<std::vector<py::dict>>("steps")) {
+    steps.push_back({step.get<PixelStepKind>("kind"), {}, step.get<float*>("table")});
+    std::copy_n(step.get<std::array<float, 9>>("values").begin(), 9, steps.back().values);
   }
-  cpu_kernels().develop(
-      {height, width, pointer<float>(input), strides[0], strides[1], strides[2], steps.data(),
-       static_cast<int>(steps.size()), pointer(output), output_bytes},
-      threads);
+  return [args, steps](Queue queue) {
+    DevelopArgs whole = args;
+    whole.steps = steps.data(), whole.step_count = static_cast<int>(steps.size());
+    cpu_kernels().develop(whole, queue.threads_or_stream);
+  };
 }
 
 }  // namespace
@@ -175,7 +124,7 @@ void develop(int threads, int64_t height, int64_t width, Address input,
 
 PYBIND11_MODULE(_core, module) {
   using namespace rgbw;
-  const py::call_guard<py::gil_scoped_release> without_gil;
+  module.attr("VERSION") = RGBW_VERSION;
   module.attr("MAX_FILTERS") = kMaxFilters;
   module.attr("CURVE_STEPS") = kCurveSteps;
   module.attr("CUDA_BLOCKS") = kCudaBlocks;
@@ -183,14 +132,13 @@ PYBIND11_MODULE(_core, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("instruction_set", [] { return cpu_kernels().name; });
   module.def("use_instruction_set", use_instruction_set);
-  module.def("default_threads", default_threads);
-  module.def("mosaic", rgbw::mosaic, without_gil);
-  module.def("random_cfa", rgbw::random_cfa, without_gil);
-  module.def("classic", classic, without_gil);
-  module.def("fill_sites", fill_sites, without_gil);
-  module.def("find_defects", find_defects, without_gil);
-  module.def("develop", develop, without_gil);
-  module.def("norm", rgbw::norm, without_gil);
-  module.def("conv", conv<&CpuKernels::conv>, without_gil);
-  module.def("conv_weight_gradient", conv<&CpuKernels::conv_weight_gradient>, without_gil);
+  define_kernel(module, "mosaic", rgbw::mosaic);
+  define_kernel(module, "random_cfa", rgbw::random_cfa);
+  define_kernel(module, "classic", classic);
+  define_kernel(module, "fill_sites", fill_sites);
+  define_kernel(module, "find_defects", find_defects);
+  define_kernel(module, "develop", develop);
+  define_kernel(module, "norm", rgbw::norm);
+  define_kernel(module, "conv", conv<&CpuKernels::conv>);
+  define_kernel(module, "conv_weight_gradient", conv<&CpuKernels::conv_weight_gradient>);
 }

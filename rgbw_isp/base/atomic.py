@@ -11,6 +11,8 @@ from typing import BinaryIO
 
 from rgbw_isp.base.errors import InputError
 
+PathLike = str | os.PathLike[str]
+
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work, an output that cannot or must not be written."""

@@ -1,6 +1,8 @@
 """The error that means "the input is wrong", as opposed to "the program is"."""
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -13,9 +15,23 @@ def check_choice(what: str, choices: Collection[str], name: str) -> str:
     return name
 
 
-def check_version(what: str, known: int, version: object) -> None:
-    """Refuses a stored format that this release cannot read."""
-    if not isinstance(version, int | float) or version < known:
-        raise InputError(f"{what} format version must be the number {known}, not {version!r}")
-    if version != known:
+def check_version(what: str, latest: int, version: object) -> None:
+    """Refuse a stored format that this release cannot read."""
+    if isinstance(version, int | float) and version > latest:
         raise InputError(f"{what} format version {version} needs a newer rgbw-isp")
+    if version not in range(1, latest + 1):
+        raise InputError(f"{what} format version must be a number from 1 up, not {version!r}")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong while decoding `path` into one line that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:  # decoders raise every type there is on a damaged file
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{path}: {error.strerror.lower()}") from None
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"{path}: the file is truncated or damaged ({detail})") from error

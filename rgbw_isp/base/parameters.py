@@ -28,7 +28,10 @@ def _beside_config(path: Path, info: pydantic.ValidationInfo) -> Path:
 
 def _relative_to_config(path: Path, info: pydantic.SerializationInfo) -> str:
     folder = (info.context or {}).get("folder")
-    return os.path.relpath(path, folder) if folder and not path.is_absolute() else str(path)
+    if folder is None or path.is_absolute():
+        return str(path)
+    # Through the real folders, since ".." from a symbolic link does not lead back.
+    return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
 
 
 Typed = BeforeValidator(_split_numbers)
@@ -55,6 +58,7 @@ class Parameters(pydantic.BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     title: ClassVar[str]  # what messages call it
+    one_of: ClassVar[tuple[str, ...]] = ()  # keys that are different ways to say one thing
 
     @classmethod
     def from_config(cls, values: dict[str, Any], folder: Path | None = None) -> Self:
@@ -66,7 +70,19 @@ class Parameters(pydantic.BaseModel):
 
     def changed(self, values: Mapping[str, Any], folder: Path | None = None) -> Self:
         """A copy with new values. Paths among them are relative to `folder`."""
-        kept = {key: getattr(self, key) for key in self.model_fields_set}
+        kept = self._kept_beside(values)
         if folder:
             kept = {k: v.absolute() if isinstance(v, Path) else v for k, v in kept.items()}
         return self.from_config(kept | dict(values), folder)
+
+    def _kept_beside(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The values set so far, less those that the new `values` contradict."""
+        contradicted = any(values.get(key) is not None for key in self.one_of)
+        keys = self.model_fields_set - set(self.one_of if contradicted else ())
+        return {key: getattr(self, key) for key in keys}
+
+    @pydantic.model_validator(mode="after")
+    def _at_most_one(self) -> Self:
+        if sum(getattr(self, key) is not None for key in self.one_of) > 1:
+            raise InputError(f"give a {' or a '.join(self.one_of)}, not both")
+        return self

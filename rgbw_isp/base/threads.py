@@ -1,13 +1,22 @@
 """Running work on other threads."""
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from rgbw_isp.native import thread_count
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """PyTorch's thread count once it is loaded; before that, OMP_NUM_THREADS or every core."""
+    if torch := sys.modules.get("torch"):
+        return torch.get_num_threads()
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return max(int(asked), 1) if asked.isdecimal() else cores or 1
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -1,7 +1,6 @@
 """Many raws through one pipeline, here or on a cluster."""
 
 import bisect
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -12,20 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from rgbw_isp.base.atomic import check_output, make_folder
-from rgbw_isp.base.errors import InputError, check_choice
+from rgbw_isp.base.atomic import PathLike, check_output, make_folder
+from rgbw_isp.base.errors import InputError, check_choice, reading
 from rgbw_isp.base.folders import list_files, output_names
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.batch.executors import Workers, run_on
-from rgbw_isp.batch.shared_fit import sharing_a_fit
+from rgbw_isp.batch.shared_fit import with_shared_fit
 from rgbw_isp.io.picture_writer import OUTPUT_SUFFIXES, TIFF_SUFFIXES
-from rgbw_isp.io.raw import RAW_SUFFIXES, PathLike
-from rgbw_isp.io.source import reading
-from rgbw_isp.pipeline.graph import Branch, flattened
+from rgbw_isp.io.raw import RAW_SUFFIXES
 from rgbw_isp.pipeline.job import Job, Outcome, file_digest, run_job, run_jobs
-from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_marked
+from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_marked, pictures_of
 from rgbw_isp.pipeline.pipeline import Pipeline
-from rgbw_isp.pipeline.stage import Function
+from rgbw_isp.pipeline.stage import Function, flattened
 
 
 def _find_raws(sources: Sequence[Path], output: Path) -> list[Path]:
@@ -56,12 +53,9 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 def _jobs_into(folder: Path, template: Job, raws: Sequence[Path], many: bool) -> Iterator[Job]:
-    suffix = template.output.suffix
-    branches = [stage for stage in template.stages if isinstance(stage, Branch)]
-    numbered = any(
-        s not in TIFF_SUFFIXES for s in (suffix, *(b.suffix or suffix for b in branches))
-    )
-    names = output_names(raws, suffix, [branch.name for branch in branches], numbered)
+    pictures = pictures_of(template.output, template.stages)
+    numbered = any(path.suffix not in TIFF_SUFFIXES for path in pictures.values())
+    names = output_names(raws, template.output.suffix, list(filter(None, pictures)), numbered)
     # Each job guards only the inputs that it could reach, or a batch would take quadratic time.
     inputs = {_identity(raw) for raw in raws if raw.exists()}
     exposed = sorted(
@@ -76,7 +70,7 @@ def _jobs_into(folder: Path, template: Job, raws: Sequence[Path], many: bool) ->
             template,
             source=raw,
             output=folder / name,
-            dump=template.dump / stem if template.dump and many else template.dump,
+            snapshots=template.snapshots and template.snapshots / (stem if many else ""),
             protect=[path for _, path in exposed[first:last]],
         )
 
@@ -88,10 +82,11 @@ def _run_elsewhere(
         """A worker has a working folder of its own."""
         assert isinstance(job.source, Path)
         return dataclasses.replace(
-            job.with_stages(lambda stage: stage.changed({}, Path.cwd())),
+            job,
+            stages=[stage.with_absolute_paths() for stage in job.stages],
             source=job.source.absolute(),
             output=job.output.absolute(),
-            dump=job.dump and job.dump.absolute(),
+            snapshots=job.snapshots and job.snapshots.absolute(),
             protect=[path.absolute() for path in job.protect],
         )
 
@@ -126,6 +121,10 @@ def process_batch(
     `output` is a folder, or a file for one raw. A raw that fails does not stop the rest. In a
     folder, pictures that are complete for the same raw and settings are skipped. `executor` is a
     `concurrent.futures.Executor` or a Dask client. `report` gets each outcome when it is known.
+
+    >>> classic = Pipeline().configure(demosaic={"method": "classic"})
+    >>> [outcome.files[0].name for outcome in process_batch("raws", "pictures", classic)]
+    ['raw.tif']
     """
     given = [Path(p) for p in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     target, pipeline = Path(output), pipeline or Pipeline()
@@ -143,7 +142,9 @@ def process_batch(
         raise InputError("with several inputs, --save-fit needs --share-fit")
     if not raws:
         return []
-    template = pipeline.job(raws[0], target, force=force, bayer=bayer, dump=dump)
+    if share_fit and "demosaic" in pipeline and pipeline["demosaic"].given("method")[1] == "config":
+        pipeline = pipeline.configure(demosaic={"method": "dip"})  # the only one with a fit
+    template = Job.planned(pipeline.stages, raws[0], target, force, bayer, dump)
     outcomes: dict[Path | None, Outcome] = {}
 
     def finished(outcome: Outcome) -> None:
@@ -152,22 +153,20 @@ def process_batch(
         if many:
             progress("files", len(outcomes), len(raws))
 
-    with contextlib.ExitStack() as cleanup:
-        if into_folder:
-            make_folder(target.parent)
-        else:
-            check_output(target, force=force, inputs=raws)
-        if share_fit:
-            template = cleanup.enter_context(sharing_a_fit(pipeline, template, raws, progress))
-        jobs = [template]
-        if into_folder:
-            files = [path for stage in pipeline for path in stage.input_files()]
-            template = dataclasses.replace(template, recipe=_recipe(template, files))
-            jobs = list(_jobs_into(target.parent, template, raws, many))
-        if many:
-            progress("files", 0, len(raws))
-        if executor is None:
-            run_jobs(jobs, finished, progress)
-        else:
-            _run_elsewhere(jobs, executor, finished)
+    if into_folder:
+        make_folder(target.parent)
+    else:
+        check_output(target, force=force, inputs=raws)
+    template = with_shared_fit(template, raws, progress) if share_fit else template
+    jobs = [template]
+    if into_folder:
+        files = [path for stage in pipeline for path in stage.input_files()]
+        template = dataclasses.replace(template, recipe=_recipe(template, files))
+        jobs = list(_jobs_into(target.parent, template, raws, many))
+    if many:
+        progress("files", 0, len(raws))
+    if executor is None:
+        run_jobs(jobs, finished, progress)
+    else:
+        _run_elsewhere(jobs, executor, finished)
     return [outcomes[raw] for raw in raws]

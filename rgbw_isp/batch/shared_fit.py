@@ -2,53 +2,44 @@
 
 import contextlib
 import dataclasses
-import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rgbw_isp.base.atomic import check_output
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import collecting
 from rgbw_isp.base.progress import Progress
+from rgbw_isp.calibration.mosaic import with_noise
+from rgbw_isp.pipeline import Demosaic, Pipeline
 from rgbw_isp.pipeline.job import Job, file_digest
-from rgbw_isp.pipeline.pipeline import Pipeline
-from rgbw_isp.pipeline.raw_stages import Demosaic
+from rgbw_isp.reconstruct.learned.settings import DipSettings
+from rgbw_isp.reconstruct.run import settings_for
 
 
-def _fit_first(
-    pipeline: Pipeline, stage: Demosaic, raws: Sequence[Path], fit: Path, progress: Progress
-) -> Path | None:
-    """Fit to the first raw that can be read, and return which that was."""
-    fitting = pipeline.configure(**{stage.label: {"save_fit": fit}})
+def with_shared_fit(template: Job, raws: Sequence[Path], progress: Progress) -> Job:
+    """The job with a network fitted to the first readable mosaic, in place of its own fit."""
+    from rgbw_isp.reconstruct.learned.run import fitted_network
+
+    stages = template.stages
+    stage = next((s for s in stages if isinstance(s, Demosaic) and s.method == "dip"), None)
+    if stage is None:
+        raise InputError("only the method dip has a fit to share")
+    for file in stage.output_files():
+        check_output(file, force=template.force, inputs=[*raws, *stage.input_files()])
+    settings, before = settings_for("dip", dict(stage)), Pipeline(stages[: stages.index(stage)])
+    assert isinstance(settings, DipSettings)
     for raw in raws:
         # Its errors and notes are told when the batch gets to it.
         with contextlib.suppress(InputError), collecting([]):
-            if pipeline.run(raw, until=pipeline.stages[0].label).is_mosaic:
-                fitting.run(raw, until=stage.label, progress=progress)
-                return raw
-    return None
-
-
-@contextlib.contextmanager
-def sharing_a_fit(
-    pipeline: Pipeline, template: Job, raws: Sequence[Path], progress: Progress
-) -> Iterator[Job]:
-    """The job with a fit to the first raw in place of its own. It lasts as long as the block."""
-    stage = next((s for s in pipeline if isinstance(s, Demosaic) and s.method == "dip"), None)
-    if stage is None:
-        raise InputError("only the method dip has a fit to share")
-    # Beside the pictures, where other machines can read it.
-    temporary = template.output.with_name(f".rgbw-isp-{secrets.token_hex(6)}.fit")
-    fit = stage.save_fit or temporary
-    check_output(fit, force=template.force, inputs=[*raws, *stage.input_files()])
-    try:
-        first = _fit_first(pipeline, stage, raws, fit, progress)
-        if first:
-            fitted = stage.changed({"method": "fast", "weights": fit, "save_fit": None})
-            template = dataclasses.replace(
-                template.with_stages(lambda s: fitted if s is stage else s),
-                description=template.description | {"shared_fit": file_digest(first)},
+            mosaic = with_noise(before.run(raw)).raw.without_vignetting_gain()
+            # Rounded as in a file, so that --save-fit and --weights give these very pictures.
+            network = fitted_network(mosaic, settings, progress).cpu().half().float()
+            fitted = stage.model_copy(
+                update={"method": "fast", "weights": network, "save_fit": None}
             )
-        yield template
-    finally:
-        temporary.unlink(missing_ok=True)
+            return dataclasses.replace(
+                template,
+                stages=[fitted if other is stage else other for other in stages],
+                description=template.description | {"shared_fit": file_digest(raw)},
+            )
+    return template

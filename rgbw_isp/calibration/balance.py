@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from rgbw_isp.calibration.blocks import filter_means, sample_blocks
 from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.develop import develop
 
 _CELL = 4
@@ -41,6 +43,17 @@ def estimate_neutral(frame: Frame) -> np.ndarray:
         np.array([weights @ red, 0, weights @ blue]) / (weights.sum() + 0.002 * light.sum())
     )
     return neutral
+
+
+def color_cast(raw: RawImage) -> np.ndarray:
+    """A mosaic's mean colour, with green at 1, kept within what a white balance could be."""
+    side = min(12, *raw.shape)
+    samples, filters = (sample_blocks(p, side, 512).ravel() for p in (raw.samples, raw.indices))
+    means, counts = filter_means(samples, filters, len(raw.responses))
+    color, _, rank, _ = np.linalg.lstsq(raw.responses[counts > 0], means[counts > 0])
+    if rank < 3 or color[1] <= 0:
+        return np.ones(3, np.float32)
+    return np.clip(color / color[1], 0.4, 1.2).astype(np.float32)
 
 
 def estimate_exposure(frame: Frame) -> float:

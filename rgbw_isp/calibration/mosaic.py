@@ -1,34 +1,35 @@
-"""Filling in what neither the file nor the user said about a mosaic's sensor."""
+"""Filling in what no source has stated about a mosaic's sensor."""
 
+from rgbw_isp.base.notes import note
 from rgbw_isp.calibration.noise import estimate_noise
+from rgbw_isp.calibration.resolver import resolve
 from rgbw_isp.calibration.white_response import estimate_white_response
-from rgbw_isp.model.frame import Fact, Frame
-from rgbw_isp.model.layouts import WHITE
+from rgbw_isp.model.facts import Fact
+from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.layouts import PAPER_WHITE_RESPONSE, WHITE, response_table
 
 
 def with_white_response(frame: Frame) -> Frame:
-    """Estimate the W response if the frame has W sites and it is only assumed."""
-    if frame.facts.get("white_response", Fact(None, "file")).source != "assumed":
+    """Settle the response of the W filter, if the frame has W sites."""
+    if not frame.has_layout or WHITE not in frame.raw.layout.used:
         return frame
-    indices, responses = frame.layout
-    response = estimate_white_response(frame.pixels, indices, frame.missing, frame.tags.clips)
-    if response is None:
-        return frame
-    responses = responses.copy()
-    responses[WHITE] = response
-    return frame.replace(responses=responses).noting(white_response=Fact(response, "estimate"))
-
-
-def without_vignetting_gain(frame: Frame) -> Frame:
-    """The mosaic as the lens darkened it, where its noise is the same all over."""
-    if frame.vignetting is None:
-        return frame
-    return frame.with_pixels(frame.pixels / frame.vignetting, vignetting=None)
+    white = resolve(
+        frame.sensor.fact("white_response"),
+        estimate=lambda: estimate_white_response(frame.raw, frame.clips),
+        assumed=PAPER_WHITE_RESPONSE,
+    )
+    if white.source == "assumed":
+        note(
+            "the frame does not show the W filter's response, so it is taken as "
+            f"{','.join(map(str, white.value))}. Pass --white-response if that is wrong"
+        )
+    responses = response_table(len(frame.raw.responses), white.value)
+    return frame.with_raw(responses=responses).noting(white_response=white)
 
 
 def with_noise(frame: Frame) -> Frame:
     """Estimate the noise if it is not known."""
-    if frame.noise is not None or not frame.is_mosaic:
+    if not frame.is_mosaic or frame.raw.noise is not None:
         return frame
-    noise = estimate_noise(without_vignetting_gain(frame).pixels, *frame.layout, frame.missing)
-    return frame.replace(noise=noise).noting(noise=Fact(noise, "estimate"))
+    noise = estimate_noise(frame.raw.without_vignetting_gain())
+    return frame.with_raw(noise=noise).noting(noise=Fact(noise, "estimate"))

@@ -10,6 +10,7 @@ import numpy as np
 
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
 from rgbw_isp.model.noise import Noise
+from rgbw_isp.model.raw_image import RawImage
 
 _SIDE = 8
 _MOST_BLOCKS = 3600
@@ -82,10 +83,9 @@ def _fit(
     return tie @ solution.clip(min=0 if with_shot else 0.02 * max(solution.max(), 0))
 
 
-def estimate_noise(
-    raw: np.ndarray, indices: np.ndarray, responses: np.ndarray, missing: np.ndarray | None = None
-) -> Noise:
-    """The noise of an (H, W) mosaic. Sites marked `missing` are not looked at."""
+def estimate_noise(image: RawImage) -> Noise:
+    """The noise of a mosaic. Its missing sites are not looked at."""
+    raw, indices, responses, missing = image.samples, image.indices, image.responses, image.missing
     if min(raw.shape) < _SIDE:
         return Noise()
     blocks, filters = (sample_blocks(plane, _SIDE, _MOST_BLOCKS) for plane in (raw, indices))

@@ -3,26 +3,27 @@
 import numpy as np
 
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
-from rgbw_isp.correction.levels import CLIP_LEVEL
+from rgbw_isp.calibration.levels import CLIP_LEVEL
 from rgbw_isp.model.layouts import PAPER_WHITE_RESPONSE, WHITE
+from rgbw_isp.model.raw_image import RawImage
 
 _MOST_BLOCKS = 8192
 
 
-def estimate_white_response(
-    raw: np.ndarray, indices: np.ndarray, missing: np.ndarray | None, clips: bool
-) -> np.ndarray | None:
+def estimate_white_response(raw: RawImage, clips: bool) -> np.ndarray | None:
     """The (r, g, b) for which W = r R + g G + b B, or None if the frame cannot show it.
 
     It regresses the mean W of small blocks on their mean R, G and B. Flat blocks count most,
     because the four means sample different sites.
     """
     side = min(12, *raw.shape)
-    blocks, filters = (sample_blocks(plane, side, _MOST_BLOCKS) for plane in (raw, indices))
+    blocks, filters = (
+        sample_blocks(plane, side, _MOST_BLOCKS) for plane in (raw.samples, raw.indices)
+    )
     means, counts = filter_means(blocks, filters, WHITE + 1)
     usable = (counts > 0).all(1)
-    if missing is not None:
-        usable &= ~sample_blocks(missing, side, _MOST_BLOCKS).any(1)
+    if raw.missing is not None:
+        usable &= ~sample_blocks(raw.missing, side, _MOST_BLOCKS).any(1)
     unclipped = usable & (blocks.max(1) < CLIP_LEVEL)
     usable = unclipped if clips and unclipped.any() else usable
     colors, white = means[usable, :WHITE].astype(float), means[usable, WHITE]

@@ -1,5 +1,6 @@
 """The `rgbw-isp` command."""
 
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from rgbw_isp.cli.printing import NoteHandler, explain, say
 def main(arguments: Sequence[str] | None = None) -> None:
     handler = NoteHandler()
     logger.addHandler(handler)
+    logging.getLogger("tifffile").disabled = True  # our own message names a file's damage
     # As an exception, so that partial files are removed as they are after Ctrl-C.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,9 +1,8 @@
 """The command line as a whole."""
 
-from typing import Annotated
-
 import typer
 
+from rgbw_isp.base.version import VERSION
 from rgbw_isp.cli import measuring, raws, simulating, training
 
 app = typer.Typer(
@@ -29,35 +28,26 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        import importlib.metadata
-
         from rgbw_isp import native
 
         cuda = native.cuda_version()
-        print(f"rgbw-isp {importlib.metadata.version('rgbw-isp')}")
+        print(f"rgbw-isp {VERSION}")
         print(f"CPU kernels: {native.instruction_set()}")
         if cuda:
-            from rgbw_isp.base.devices import choose_device
+            from rgbw_isp.native.gpu import choose_device
 
-            cuda += (
-                ", in use"
-                if choose_device("auto").type == "cuda"
-                else ", not in use (PyTorch finds no GPU)"
-            )
+            in_use = choose_device("auto").type == "cuda"
+            cuda += ", in use" if in_use else ", not in use (PyTorch finds no GPU)"
         print(f"CUDA kernels: {f'built with CUDA {cuda}' if cuda else 'not built'}")
         raise typer.Exit
 
 
+_VERSION_HELP = "Show the version, instruction set and CUDA support."
+_VERSION = typer.Option(
+    False, "--version", callback=_show_version, is_eager=True, help=_VERSION_HELP
+)
+
+
 @app.callback()
-def _top_level(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version",
-            callback=_show_version,
-            is_eager=True,
-            help="Show the version, instruction set and CUDA support.",
-        ),
-    ] = False,
-) -> None:
+def _top_level(version: bool = _VERSION) -> None:
     """Clean colour images from noisy raw mosaics of any colour filter array, RGBW above all."""

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Argument, Option
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import AsJson, Device, Force, Scheduler
@@ -14,12 +14,10 @@ from rgbw_isp.cli.printing import notes, progress_bar
 
 
 def demo(
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER")] = Path(
-        "rgbw-isp-demo"
-    ),
-    method: Annotated[str, typer.Option(help="dip, fast or classic.")] = "dip",
+    output: Path = Option(Path("rgbw-isp-demo"), "-o", "--output", metavar="FOLDER"),
+    method: Annotated[str, Option(help="dip, fast or classic.")] = "dip",
     device: Device = "auto",
-    seed: Annotated[int, typer.Option(help="Seeds the CFA, the noise and the fit.")] = 0,
+    seed: Annotated[int, Option(help="Seeds the CFA, the noise and the fit.")] = 0,
     force: Force = False,
 ) -> None:
     """Run a generated scene through the whole job, and save truth, mosaic and result."""
@@ -33,8 +31,8 @@ def demo(
 
 
 def compare(
-    reference: Annotated[Path, typer.Argument(metavar="REFERENCE")],
-    image: Annotated[Path, typer.Argument(metavar="IMAGE")],
+    reference: Annotated[Path, Argument(metavar="REFERENCE")],
+    image: Annotated[Path, Argument(metavar="IMAGE")],
     as_json: AsJson = False,
 ) -> None:
     """Score an image against a reference: CPSNR, SSIM, FSIMc, dE2000 and S-CIELAB."""
@@ -57,29 +55,17 @@ def _resolve_method(name: str) -> Any:
 
 
 def evaluate(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Of photographs.")],
-    output: Annotated[
-        Path,
-        typer.Option("-o", "--output", metavar="FOLDER", help="For the CSV, JSON and HTML report."),
-    ] = Path("rgbw-isp-report"),
-    task: Annotated[
-        Literal["demosaic", "upsample"], typer.Option(help="What the methods do.")
-    ] = "demosaic",
-    method: Annotated[
-        list[str] | None,
-        typer.Option(help="A name, or module:function. Repeat for more."),
-    ] = None,
-    cfa: Annotated[list[str] | None, typer.Option(help="Repeat for more.")] = None,
-    noise: Annotated[list[str] | None, typer.Option(help="Repeat for more.")] = None,
-    crop: Annotated[
-        int | None, typer.Option(min=16, help="Use a centre square of this side.")
-    ] = None,
-    told: Annotated[bool, typer.Option("--told", help="Give the methods the true noise.")] = False,
-    seed: Annotated[int, typer.Option(help="Seeds the CFAs, the noise and the fits.")] = 0,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Of photographs.")],
+    output: Path = Option(Path("rgbw-isp-report"), "-o", "--output", metavar="FOLDER"),
+    task: Literal["demosaic", "upsample"] = Option("demosaic", help="What the methods do."),
+    method: list[str] | None = Option(None, help="A name, or module:function. Repeat for more."),
+    cfa: list[str] | None = Option(None, help="Repeat for more."),
+    noise: list[str] | None = Option(None, help="Repeat for more."),
+    crop: int | None = Option(None, min=16, help="Use a centre square of this side."),
+    told: bool = Option(False, "--told", help="Give the methods the true noise."),
+    seed: int = Option(0, help="Seeds the CFAs, the noise and the fits."),
     device: Device = "auto",
-    force: Annotated[
-        bool, typer.Option("--force", help="Run everything again, and replace existing files.")
-    ] = False,
+    force: bool = Option(False, "--force", help="Run everything again, and replace the files."),
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import PANELS, AsJson, Force, Scheduler, with_pipeline
@@ -14,21 +14,10 @@ if TYPE_CHECKING:
     from rgbw_isp.pipeline import Pipeline
     from rgbw_isp.pipeline.job import Outcome
 
-Raws = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="RAW", help="Raw files, or folders of them.", show_default=False),
-]
-Target = Annotated[
-    str | None,
-    typer.Option(
-        "-o", "--output", metavar="OUT", help="A file, or a folder for many.", show_default=False
-    ),
-]
-
-
+Raws = Annotated[list[Path] | None, Argument(metavar="RAW", help="Raw files, or folders of them.")]
+Target = Annotated[str | None, Option("-o", "--output", metavar="OUT", help="A file, or a folder.")]
 ShareFit = Annotated[
-    bool,
-    typer.Option("--share-fit", help="Fit dip to the first frame only, and use that fit for all."),
+    bool, Option("--share-fit", help="Fit dip to the first frame, for all frames.")
 ]
 
 
@@ -54,15 +43,8 @@ def _process_all(
     if not sources or not output:
         raise InputError("give a raw file and an output: RAW -o OUT")
     with connected(scheduler) as workers, progress_bar() as progress:
-        outcomes = process_batch(
-            sources,
-            output,
-            pipeline,
-            executor=workers,
-            report=_report,
-            progress=progress,
-            **options,
-        )
+        options |= {"executor": workers, "report": _report, "progress": progress}
+        outcomes = process_batch(sources, output, pipeline, **options)
     failures = [(outcome.source, outcome.error) for outcome in outcomes if outcome.error]
     if failures and len(sources) == 1 and not sources[0].is_dir():
         raise failures[0][1]
@@ -80,36 +62,18 @@ def process(
     raws: Raws = None,
     output: Target = None,
     force: Force = False,
-    suffix: Annotated[
-        str | None,
-        typer.Option(
-            "--format", metavar="FORMAT", help="In a folder: tif (default), png, jpg or dng."
-        ),
-    ] = None,
+    suffix: str | None = Option(None, "--format", help="In a folder: tif, png, jpg or dng."),
     share_fit: ShareFit = False,
     scheduler: Scheduler = None,
-    dump: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Also write every stage's image, as float TIFF."),
-    ] = None,
-    print_config: Annotated[
-        bool, typer.Option("--print-config", help="Print the pipeline as TOML, and stop.")
-    ] = False,
+    dump: Path | None = Option(None, metavar="FOLDER", help="Also write every stage's image."),
+    print_config: bool = Option(False, "--print-config", help="Print the pipeline, and stop."),
 ) -> None:
     """Turn a raw into a picture: .tif, .png, .jpg, or a linear .dng."""
     if print_config:
         print(pipeline.to_toml(), end="")
     else:
-        _process_all(
-            pipeline,
-            raws,
-            output,
-            scheduler,
-            suffix=suffix,
-            dump=dump,
-            force=force,
-            share_fit=share_fit,
-        )
+        options = {"suffix": suffix, "dump": dump, "force": force, "share_fit": share_fit}
+        _process_all(pipeline, raws, output, scheduler, **options)
 
 
 @with_pipeline("Sensor", "Reconstruction", "Colour")
@@ -127,9 +91,7 @@ def remosaic(
 
 @with_pipeline(*PANELS)
 def info(
-    pipeline: "Pipeline",
-    raw: Annotated[Path, typer.Argument(metavar="RAW")],
-    as_json: AsJson = False,
+    pipeline: "Pipeline", raw: Path = Argument(metavar="RAW"), as_json: AsJson = False
 ) -> None:
     """Show what is read, estimated or assumed about a raw, and from where."""
     from rgbw_isp.pipeline.report import inspect_raw

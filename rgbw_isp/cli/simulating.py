@@ -3,80 +3,51 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.cli.options import SENSOR, Device, Force, with_pipeline
+from rgbw_isp.cli.options import CFA_HELP, Device, Force, with_pipeline
 from rgbw_isp.cli.printing import notes, progress_bar
 
 if TYPE_CHECKING:
     from rgbw_isp.pipeline import Pipeline
 
-RawOutput = Annotated[Path, typer.Option("-o", "--output", metavar="RAW.tiff")]
+RawOutput = Annotated[Path, Option("-o", "--output", metavar="RAW.tiff")]
 
 
 def _describe_filters(
-    cfa: str | None,
-    white_response: str | None,
-    seed: int,
-    output: Path,
-    inputs: list[Path],
-    force: bool,
+    cfa: str | None, white: str | None, seed: int, output: Path, inputs: list[Path], force: bool
 ) -> tuple[Any, Any]:
     """The pattern and W response of the raw to make, once it is known that it may be written."""
     from rgbw_isp.base.atomic import check_output
     from rgbw_isp.io.picture_writer import TIFF_SUFFIXES
-    from rgbw_isp.io.raw import resolve_pattern
+    from rgbw_isp.io.raw import load_layout
     from rgbw_isp.pipeline import Read
 
-    given = Read.from_config({"cfa": cfa, "white_response": white_response})
+    given = Read.from_config({"cfa": cfa, "white_response": white})
     if given.white_response == "auto":
         raise InputError("a made sensor needs its W response as three numbers")
     if output.suffix.lower() not in TIFF_SUFFIXES:
         raise InputError(f"the raw is a TIFF, so its name must end in .tiff or .tif, not {output}")
     check_output(output, force=force, inputs=inputs + given.input_files())
-    return given.cfa and resolve_pattern(given.cfa, seed), given.white_response
+    return given.cfa and load_layout(given.cfa, seed), given.white_response
 
 
 def simulate(
-    photo: Annotated[Path, typer.Argument(metavar="PHOTO")],
+    photo: Annotated[Path, Argument(metavar="PHOTO")],
     output: RawOutput,
-    cfa: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATTERN", help=SENSOR["cfa"].help + " Default: random; with --sensor, grbg."
-        ),
-    ] = None,
-    noise: Annotated[
-        str | None, typer.Option(help="paper (default), none, sigmas, or READ/SHOT.")
-    ] = None,
-    white_response: Annotated[
-        str | None,
-        typer.Option(metavar="R,G,B", help="The W filter's response. Default: the paper's."),
-    ] = None,
-    linear: Annotated[
-        bool,
-        typer.Option(
-            "--linear",
-            help="Sample linear light, as a real sensor does, not sRGB values, as the paper does.",
-        ),
-    ] = False,
-    clip: Annotated[bool, typer.Option("--clip", help="Clip the samples at white.")] = False,
-    sensor: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KEY=VALUE",
-            help="The physical model: default, or settings such as pitch=1.4. Repeatable.",
-        ),
-    ] = None,
-    scene_pitch: Annotated[
-        float | None,
-        typer.Option(
-            min=0.01,
-            help="With --sensor: the size of a photo's pixel, in micrometres. Default: 1.4.",
-        ),
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the CFA and the noise.")] = 0,
+    cfa: str = Option("", metavar="PATTERN", help=f"{CFA_HELP} Default: random; --sensor: grbg."),
+    noise: str | None = Option(None, help="paper (default), none, sigmas, or READ/SHOT."),
+    white_response: str | None = Option(None, metavar="R,G,B", help="Default: the paper's."),
+    linear: bool = Option(False, "--linear", help="Sample linear light, not sRGB values."),
+    clip: bool = Option(False, "--clip", help="Clip the samples at white."),
+    sensor: list[str] | None = Option(
+        None, metavar="KEY=VALUE", help="The physical model: default, or pitch=1.4. Repeatable."
+    ),
+    scene_pitch: float | None = Option(
+        None, min=0.01, help="With --sensor: a photo's pixel, in micrometres. Default: 1.4."
+    ),
+    seed: int = Option(0, help="Seeds the CFA and the noise."),
     force: Force = False,
 ) -> None:
     """Turn a photograph into a noisy mosaic that describes itself."""
@@ -84,14 +55,13 @@ def simulate(
     from rgbw_isp.color.spaces import decode_srgb
     from rgbw_isp.simulation.physical import SCENE_PITCH
 
-    pattern, white = _describe_filters(
-        cfa or ("grbg" if sensor else "random"), white_response, seed, output, [photo], force
-    )
+    cfa = cfa or ("grbg" if sensor else "random")
+    layout, white = _describe_filters(cfa, white_response, seed, output, [photo], force)
     if sensor:
         if noise not in (None, "none"):
             raise InputError("a physical sensor makes its own noise: --noise can only be none")
         settings = dict(setting.partition("=")[::2] for setting in sensor if setting != "default")
-        camera = rgbw_isp.Sensor.from_config({"cfa": pattern, "white_response": white} | settings)
+        camera = rgbw_isp.Sensor.from_config({"cfa": layout, "white_response": white} | settings)
         scene = decode_srgb(rgbw_isp.read_photo(photo))
         raw = camera.capture(scene, scene_pitch or SCENE_PITCH, noisy=noise is None, seed=seed)
     elif scene_pitch:
@@ -99,14 +69,9 @@ def simulate(
     else:
         model, rgb = rgbw_isp.Noise.parse(noise or "paper"), rgbw_isp.read_photo(photo)
         scene = decode_srgb(rgb) if linear else rgb
+        encoding: Any = "linear" if linear else "srgb"
         raw = rgbw_isp.simulate(
-            scene,
-            pattern,
-            model,
-            seed=seed,
-            white_response=white,
-            encoding="linear" if linear else "srgb",
-            clip=clip,
+            scene, layout, model, seed=seed, white_response=white, encoding=encoding, clip=clip
         )
     rgbw_isp.write_raw(output, raw, force=force)
     print(output)
@@ -115,27 +80,15 @@ def simulate(
 @with_pipeline("Sensor")
 def upsample(
     pipeline: "Pipeline",
-    raw: Annotated[Path, typer.Argument(metavar="RAW")],
+    raw: Annotated[Path, Argument(metavar="RAW")],
     output: RawOutput,
-    method: Annotated[str, typer.Option(help="best, cnn, bicubic, bilinear or nearest.")] = "best",
-    ratio: Annotated[float, typer.Option(help="This sensor's pixel pitch over the new one's.")] = 2,
-    to_cfa: Annotated[
-        str | None,
-        typer.Option(metavar="PATTERN", help="The new sensor's CFA. Default: this one's."),
-    ] = None,
-    to_white_response: Annotated[
-        str | None, typer.Option(metavar="R,G,B", help="The new sensor's W response.")
-    ] = None,
-    add_noise: Annotated[
-        str,
-        typer.Option(
-            metavar="NOISE", help="The new sensor's noise: same, paper, sigmas, or READ/SHOT."
-        ),
-    ] = "none",
-    frame: Annotated[int | None, typer.Option(help="Which frame of a stack, from 0.")] = None,
-    weights: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="From `rgbw-isp train`.")
-    ] = None,
+    method: str = Option("best", help="best, cnn, bicubic, bilinear or nearest."),
+    ratio: float = Option(2, help="This sensor's pixel pitch over the new one's."),
+    to_cfa: str | None = Option(None, metavar="PATTERN", help="The new sensor's CFA."),
+    to_white_response: str | None = Option(None, metavar="R,G,B", help="The new sensor's W."),
+    add_noise: str = Option("none", metavar="NOISE", help="same, paper, sigmas, or READ/SHOT."),
+    frame: int | None = Option(None, help="Which frame of a stack, from 0."),
+    weights: Path | None = Option(None, metavar="FILE", help="From `rgbw-isp train`."),
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -143,22 +96,18 @@ def upsample(
     import rgbw_isp
 
     seed = getattr(pipeline["demosaic"], "seed", 0)
-    inputs = [
-        raw,
-        *filter(None, [weights]),
-        *(path for stage in pipeline for path in stage.input_files()),
-    ]
-    pattern, white = _describe_filters(to_cfa, to_white_response, seed, output, inputs, force)
+    inputs = [raw, *filter(None, [weights]), *(p for s in pipeline for p in s.input_files())]
+    layout, white = _describe_filters(to_cfa, to_white_response, seed, output, inputs, force)
     labels = [stage.label for stage in pipeline]
     with notes(), progress_bar() as progress:
         mosaic = pipeline.run(raw, until=labels[labels.index("demosaic") - 1], frame=frame or 0)
-        if frame is None and mosaic.tags.frames > 1:
-            raise InputError(f"{raw} has {mosaic.tags.frames} frames: choose one with --frame")
+        if frame is None and mosaic.shot.frames > 1:
+            raise InputError(f"{raw} has {mosaic.shot.frames} frames: choose one with --frame")
         finer = rgbw_isp.upsample(
             mosaic,
             method.lower(),
             ratio=ratio,
-            cfa=pattern,
+            cfa=layout,
             white_response=white,
             noise=add_noise,
             seed=seed,

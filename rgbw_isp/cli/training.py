@@ -1,9 +1,9 @@
 """The command that makes weights."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-import typer
+from typer import Option
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.cli.options import Device, Force
@@ -11,36 +11,21 @@ from rgbw_isp.cli.printing import progress_bar
 
 
 def train(
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.safetensors")],
-    model: Annotated[
-        Literal["demosaicer", "fast", "cnn", "best"],
-        typer.Option(help="demosaicer is dip's network. cnn and best are upsampling methods."),
-    ] = "demosaicer",
-    steps: Annotated[
-        int | None, typer.Option(min=1, help="The default makes the shipped weights.")
-    ] = None,
-    data: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER",
-            help="Photographs. The demosaicers add them to generated scenes; "
-            "cnn and best use them alone.",
-        ),
-    ] = None,
-    start: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A demosaicer's weights to go on from."),
-    ] = None,
-    loss: Annotated[
-        str | None, typer.Option(help="For cnn and best: mse, balanced or delta-e.")
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE.safetensors")],
+    model: Literal["demosaicer", "fast", "cnn", "best"] = Option(
+        "demosaicer", help="demosaicer is dip's network. cnn and best are upsampling methods."
+    ),
+    steps: int | None = Option(None, min=1, help="The default makes the shipped weights."),
+    data: Path | None = Option(None, metavar="FOLDER", help="Photographs to train on."),
+    start: Path | None = Option(None, metavar="FILE", help="A demosaicer's weights to go on from."),
+    loss: str | None = Option(None, help="For cnn and best: mse, balanced or delta-e."),
+    seed: int = Option(0, min=0, max=2**32),
     device: Device = "auto",
     force: Force = False,
 ) -> None:
     """Train a network. Run it again to resume a demosaicer's training."""
     from rgbw_isp.base.atomic import check_output
-    from rgbw_isp.base.devices import choose_device
+    from rgbw_isp.native.gpu import choose_device
     from rgbw_isp.training import demosaicing as demosaicer
     from rgbw_isp.training.upsampling import train_upsampler
 
@@ -51,28 +36,10 @@ def train(
         raise InputError("--start takes a demosaicer's weights, which cnn cannot use")
     check_output(output, force=force, inputs=[start] if start else [])
     place = choose_device(device)
+    shared: dict[str, Any] = {"start": start, "data": data, "seed": seed, "device": place}
     with progress_bar() as progress:
         if demosaics:
-            demosaicer.train(
-                output,
-                steps,
-                model=model,
-                start=start,
-                data=data,
-                seed=seed,
-                device=place,
-                progress=progress,
-            )
+            demosaicer.train(output, steps, model=model, progress=progress, **shared)
         else:
-            train_upsampler(
-                output,
-                model,
-                steps,
-                loss=loss,
-                start=start,
-                data=data,
-                seed=seed,
-                device=place,
-                progress=progress,
-            )
+            train_upsampler(output, model, steps, loss=loss, progress=progress, **shared)
     print(output)

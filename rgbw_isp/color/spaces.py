@@ -53,11 +53,9 @@ _DEFINITIONS = {
 
 def linear_light(frame: Frame) -> Frame:
     """The frame without the sRGB curve that a mosaic simulated from a photograph keeps."""
-    return (
-        frame
-        if frame.encoding == "linear"
-        else frame.then(curve_step(decode_srgb), encoding="linear")
-    )
+    if frame.encoding == "linear":
+        return frame
+    return frame.then(curve_step(decode_srgb), encoding="linear")
 
 
 @functools.cache

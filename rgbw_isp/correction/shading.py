@@ -4,45 +4,11 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
-from rgbw_isp.correction.levels import CLIP_LEVEL
+from rgbw_isp.calibration.levels import CLIP_LEVEL
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.model.profile import GainMap
+from rgbw_isp.model.maps import interpolate
 
 _CELLS = 48
-
-
-def _interpolate(
-    grid: np.ndarray, rows: np.ndarray, columns: np.ndarray, extend: bool = False
-) -> np.ndarray:
-    """A (h, w, planes) grid at fractional positions. Past its ends it is flat, unless `extend`."""
-    for axis, positions in ((1, columns), (0, rows)):
-        last = grid.shape[axis] - 1
-        below = positions.astype(int).clip(0, max(last - 1, 0))
-        share = ((positions if extend else positions.clip(0, last)) - below).astype(np.float32)
-        low, high = grid.take(below, axis), grid.take((below + 1).clip(max=last), axis)
-        grid = low + (high - low) * share.reshape(-1, *(1,) * (2 - axis))
-    return grid
-
-
-def gains_from_maps(maps: tuple[GainMap, ...], shape: tuple[int, ...]) -> np.ndarray:
-    gains = np.atleast_3d(np.ones(shape, np.float32))
-    for gain_map in maps:
-        region = gain_map.region
-        rows, columns = (
-            ((np.arange(size)[part] + 0.5) / size - origin) / spacing
-            for size, part, origin, spacing in zip(
-                shape,
-                (region.rows, region.columns),
-                gain_map.origin,
-                gain_map.spacing,
-                strict=False,
-            )
-        )
-        planes = np.arange(gains.shape[2])[region.planes].clip(max=gain_map.gains.shape[2] - 1)
-        gains[region.rows, region.columns, region.planes] *= _interpolate(
-            gain_map.gains[..., planes], rows, columns
-        )
-    return gains.reshape(shape)
 
 
 def _smooth(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -58,7 +24,7 @@ def _smooth(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     counts = cell_sums(mask)
     means = np.where(counts > 0, cell_sums(values * mask), values[mask].mean()) / counts.clip(min=1)
     rows, columns = ((np.arange(e[-1]) + 0.5) * (len(e) - 1) / e[-1] - 0.5 for e in edges)
-    return _interpolate(means[..., None], rows, columns, extend=True)[..., 0]
+    return interpolate(means[..., None], rows, columns, extend=True)[..., 0]
 
 
 def gains_from_flat(flat: Frame) -> np.ndarray:
@@ -68,7 +34,7 @@ def gains_from_flat(flat: Frame) -> np.ndarray:
     planes = np.atleast_3d(flat.pixels)
     gains = np.empty_like(planes)
     height, width = planes.shape[:2]
-    filters = flat.layout[0] if flat.is_mosaic else np.zeros((height, width), np.uint8)
+    filters = flat.raw.indices if flat.is_mosaic else np.zeros((height, width), np.uint8)
     for plane in range(planes.shape[2]):
         for index in np.flatnonzero(np.bincount(filters.ravel())):
             sites = filters == index
@@ -87,9 +53,8 @@ def gains_from_flat(flat: Frame) -> np.ndarray:
 def apply_gains(frame: Frame, gains: np.ndarray) -> Frame:
     check_magnitude("the shading gains", gains)
     shaded = frame.with_pixels(frame.pixels * gains)
-    if not frame.is_mosaic:
+    if not frame.has_layout:
         return shaded
     common = _smooth(gains, np.ones(gains.shape, bool)).clip(min=gains.min())
-    return shaded.replace(
-        vignetting=common if frame.vignetting is None else common * frame.vignetting
-    )
+    earlier = frame.raw.vignetting
+    return shaded.with_raw(vignetting=common if earlier is None else common * earlier)

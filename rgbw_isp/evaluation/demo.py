@@ -27,26 +27,15 @@ def run_demo(
     for file in files:
         check_output(file, force=force)
     truth = demo_scene()
-    raw = simulate(truth, seed=seed)
-    write_raw(raw_file, raw, force=force)
+    frame = simulate(truth, seed=seed)
+    write_raw(raw_file, frame, force=force)
     pipeline.process(raw_file, result_file, force=force, progress=progress)
     result = read_photo(result_file)
 
-    indices, responses = raw.layout
-    tinted = raw.data[..., None] * (responses[indices] > 0)
+    tinted = frame.data[..., None] * (frame.raw.responses[frame.raw.indices] > 0)
     gap = np.ones((len(truth), 8, 3), np.float32)
-    for file, pixels in (
-        (truth_file, truth),
-        (comparison_file, np.hstack([truth, gap, tinted, gap, result])),
-    ):
+    comparison = Frame(Kind.ENCODED, np.hstack([truth, gap, tinted, gap, result]), depth="8")
+    for file, picture in ((truth_file, Frame(Kind.ENCODED, truth)), (comparison_file, comparison)):
         with picture_writer(file) as write:
-            write(
-                Frame(
-                    Kind.ENCODED,
-                    pixels,
-                    space="srgb",
-                    depth="8" if file == comparison_file else None,
-                ),
-                "",
-            )
+            write(picture.replace(space="srgb"), "")
     return comparison_file, cpsnr(truth, result)

@@ -1,7 +1,6 @@
 """Simulate, reconstruct and score, keeping each result so that a run can be resumed."""
 
 import hashlib
-import importlib.metadata
 import itertools
 import json
 import os
@@ -16,11 +15,12 @@ from rgbw_isp.base.atomic import atomic_write, check_output, make_folder
 from rgbw_isp.base.errors import InputError, check_choice
 from rgbw_isp.base.folders import list_files
 from rgbw_isp.base.progress import Progress, silent
+from rgbw_isp.base.version import VERSION
 from rgbw_isp.batch.executors import Workers, run_on
 from rgbw_isp.evaluation import report
 from rgbw_isp.evaluation.result import Result
 from rgbw_isp.evaluation.tasks import TASKS, Demosaicing, Method
-from rgbw_isp.io.picture_reader import PHOTO_SUFFIXES, read_photo
+from rgbw_isp.io.picture_reader import PICTURE_SUFFIXES, read_photo
 from rgbw_isp.model.geometry import centre_square
 
 
@@ -31,7 +31,7 @@ def _label(method: Method) -> str:
 def _release(weights: Sequence[Path]) -> str:
     """Changes when the built-in methods do, so that an old result is not reused."""
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, weights))).hexdigest()
-    return importlib.metadata.version("rgbw-isp") + digest
+    return VERSION + digest
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,9 @@ def evaluate(
     keeps a centre square. With `told`, named methods are given the noise. The folder `output`
     gets results.csv, results.json and report.html, and lets a later call skip what is done.
     `executor` is a `concurrent.futures.Executor` or a Dask client.
+
+    >>> [(result.image, result.method) for result in evaluate("photos", ["classic"])]
+    [('a.png', 'classic')]
     """
     job = TASKS[check_choice("task", TASKS, task)](told, seed, device)
     methods, cfas, noises = methods or job.methods, cfas or job.cfas, noises or job.noises
@@ -128,7 +131,7 @@ def evaluate(
         job.check_method(name)
     for cfa, noise in itertools.product(cfas, noises):
         job.check_case(cfa, noise)
-    photos, release = list_files([Path(folder)], PHOTO_SUFFIXES), _release(job.weights)
+    photos, release = list_files([Path(folder)], PICTURE_SUFFIXES), _release(job.weights)
     store = None if output is None else _prepare_store(Path(output), force)
 
     cases = []

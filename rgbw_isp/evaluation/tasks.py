@@ -14,9 +14,10 @@ from rgbw_isp.color.spaces import decode_srgb, encode_srgb
 from rgbw_isp.evaluation import pictures
 from rgbw_isp.metrics import compare, scielab
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.model.layouts import parse_pattern
+from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.nn.weights import SHIPPED
+from rgbw_isp.nn.upsamplers import StudyNetwork
+from rgbw_isp.nn.weights import load_model, shipped
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.reconstruct import methods as demosaicers
 from rgbw_isp.reconstruct.demosaic import demosaic
@@ -27,7 +28,7 @@ from rgbw_isp.simulation.ideal import simulate
 from rgbw_isp.simulation.physical import Sensor, matched_pair
 
 # A name, or a function of an (H, W) float32 mosaic and its CFA.
-Method = str | Callable[[np.ndarray, CFA], Any]
+Method = str | Callable[[np.ndarray, Any], Any]
 
 
 def _timed(call: Callable[[], Any]) -> tuple[np.ndarray, float]:
@@ -39,7 +40,7 @@ class Demosaicing:
     """A function gives (H, W, 3) colours."""
 
     methods, cfas, noises = ("fast", "classic"), ("random",), ("paper",)
-    weights: tuple[Path, ...] = tuple(SHIPPED.values())
+    weights: tuple[Path, ...] = (shipped("dip"), shipped("fast"))
     explanation = (
         "Higher is better for CPSNR (dB), SSIM and FSIMc; lower for the colour differences."
     )
@@ -49,26 +50,18 @@ class Demosaicing:
         self.told, self.seed, self.device = told, seed, device
 
     def check_case(self, cfa: str, noise: str) -> None:
-        Noise.parse(noise).table(parse_pattern(cfa).filters)
+        Noise.parse(noise).table(parse_layout(cfa).filters)
 
     def run(
         self, truth: np.ndarray, cfa: str, noise: str, method: Method, seed: int
     ) -> dict[str, Any]:
         raw = simulate(truth, cfa, noise, seed=seed)
         if isinstance(method, str):
-            method = functools.partial(
-                demosaic,
-                method=method,
-                noise=noise if self.told else "auto",
-                seed=self.seed,
-                device=self.device,
-            )
-        rgb, seconds = _timed(functools.partial(method, raw.data, CFA(*raw.layout)))
-        return {
-            "scores": compare(truth, rgb),
-            "seconds": seconds,
-            "pictures": pictures.crops(truth, rgb),
-        }
+            settings: dict[str, Any] = {"noise": noise if self.told else "auto", "seed": self.seed}
+            method = functools.partial(demosaic, method=method, device=self.device, **settings)
+        rgb, seconds = _timed(functools.partial(method, raw.data, raw.cfa))
+        shown = pictures.crops(truth, rgb)
+        return {"scores": compare(truth, rgb), "seconds": seconds, "pictures": shown}
 
     def figures(self, truth: np.ndarray, methods: list[Method]) -> dict[str, str]:
         """Pictures for the end of the report, by caption."""
@@ -78,7 +71,9 @@ class Demosaicing:
 def rendered(raw: np.ndarray, like: Frame, sensor: Sensor) -> np.ndarray:
     """The study's rendering of a Bayer mosaic, as (H, W, 3) sRGB."""
     mosaic = torch.tensor(raw, dtype=torch.float32)[None, None]
-    linear = render(mosaic, CFA(*like.layout), torch.from_numpy(sensor.matrix))
+    linear = render(
+        mosaic, CFA(like.raw.indices, like.raw.responses), torch.from_numpy(sensor.matrix)
+    )
     return encode_srgb(linear[0].permute(1, 2, 0).clamp(0, 1).numpy())
 
 
@@ -86,7 +81,7 @@ class Upsampling(Demosaicing):
     """The upsampling study's analysis. A function gives a (2H, 2W) mosaic."""
 
     methods, cfas, noises = tuple(upsamplers.METHODS), ("grbg",), ("sensor",)  # type: ignore[assignment]
-    weights = tuple(upsamplers.SHIPPED.values())
+    weights = tuple(map(shipped, upsamplers.LEARNED_METHODS))
     explanation = (
         "MSE is in 0.001 square volts and S-CIELAB in dE2000, against the noise-free target and "
         "the noisy one. Bias is each colour's mean error, in percent of full scale."
@@ -108,10 +103,10 @@ class Upsampling(Demosaicing):
     ) -> dict[str, Any]:
         raw, noisy, clean = self._pair(truth, cfa, seed)
         if isinstance(method, str):
-            source = raw if self.told else raw.replace(noise=None)
+            source = raw if self.told else raw.with_raw(noise=None)
             predicted, seconds = _timed(lambda: upsample(source, method, device=self.device).data)
         else:
-            predicted, seconds = _timed(functools.partial(method, raw.data, CFA(*raw.layout)))
+            predicted, seconds = _timed(functools.partial(method, raw.data, raw.cfa))
         if predicted.shape != clean.data.shape:
             raise InputError(f"the result has shape {predicted.shape}, not {clean.data.shape}")
         ours, wanted, seen = (
@@ -124,20 +119,17 @@ class Upsampling(Demosaicing):
             "scielab": scielab(wanted, ours),
             "scielab_noisy": scielab(seen, ours),
         } | {
-            f"bias_{letter}": 100 * error[clean.indices == k].mean()
+            f"bias_{letter}": 100 * error[clean.raw.indices == k].mean()
             for k, letter in enumerate("rgb")
         }
         shown = pictures.crops(wanted, ours, with_analysis=True)
-        return {
-            "scores": {name: float(value) for name, value in scores.items()},
-            "seconds": seconds,
-            "pictures": shown,
-        }
+        plain = {name: float(value) for name, value in scores.items()}
+        return {"scores": plain, "seconds": seconds, "pictures": shown}
 
     def figures(self, truth: np.ndarray, methods: list[Method]) -> dict[str, str]:
         if "cnn" not in methods:
             return {}
-        network = upsamplers.load_study_network()
+        network = load_model(shipped("cnn"), StudyNetwork, "cnn")
         raw = torch.from_numpy(self._pair(truth, "grbg", 0)[0].data)
         side = min(32, *raw.shape) // 2 * 2
         top, left = ((size - side) // 4 * 2 for size in raw.shape)

@@ -10,9 +10,10 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.color.camera import D65
 from rgbw_isp.io.opcodes import parse_opcodes
 from rgbw_isp.io.source import RawFile
+from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.layouts import FILTER_LETTERS, Tile
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.model.profile import Box, Calibration, Tags
+from rgbw_isp.model.profile import BlackLevel, Calibration
 
 _LETTER_OF_COLOR_CODE = "RGBCMYW"
 
@@ -68,43 +69,26 @@ def _color_tags(tags: _TagReader, order: np.ndarray) -> dict[str, Any]:
         neutral = None
     calibrations, fourth = [], None
     for number in (1, 2):
-        matrix = tags.numbers(f"ColorMatrix{number}")
-        if (
-            matrix is None
-            or matrix.size != 3 * planes
-            or np.linalg.matrix_rank(matrix.reshape(planes, 3)[basis]) < 3
-        ):
+        matrix = tags.numbers(f"ColorMatrix{number}", [])
+        if matrix.size != 3 * planes or np.linalg.matrix_rank(matrix.reshape(planes, 3)[basis]) < 3:
             continue
         (illuminant,) = tags.whole(f"CalibrationIlluminant{number}", [0])
-        correction = balance[:, None] * tags.numbers(
-            f"CameraCalibration{number}", np.eye(planes)
-        ).reshape(planes, planes)
+        correction = tags.numbers(f"CameraCalibration{number}", np.eye(planes))
+        correction = balance[:, None] * correction.reshape(planes, planes)
+        matrix, forward = matrix.reshape(planes, 3), tags.numbers(f"ForwardMatrix{number}", [0])
         if planes == 3:
-            forward = tags.numbers(f"ForwardMatrix{number}")
-            forward = (
-                forward.reshape(3, 3)[:, basis] if forward is not None and forward.any() else None
-            )
-            calibrations.append(
-                Calibration(
-                    illuminant,
-                    matrix.reshape(3, 3)[basis],
-                    correction[np.ix_(basis, basis)],
-                    forward,
-                )
-            )
+            forward = forward.reshape(3, 3)[:, basis] if forward.any() else None
+            to_this_camera = correction[np.ix_(basis, basis)]
+            calibrations.append(Calibration(illuminant, matrix[basis], to_this_camera, forward))
             continue
-        matrix = correction @ matrix.reshape(planes, 3)
+        matrix = correction @ matrix
         calibrations.append(Calibration(illuminant, matrix[basis]))
         if fourth is None or illuminant == D65:
-            fourth = matrix[order[3]] @ np.linalg.inv(matrix[basis])
+            fourth = (matrix[order[3]] @ np.linalg.inv(matrix[basis])).tolist()
     return {
-        "calibrations": tuple(calibrations),
-        "white_response": tuple(fourth.tolist())
-        if fourth is not None and fourth.sum() > 0
-        else None,
+        "calibrations": tuple(calibrations) or None,
+        "white_response": tuple(fourth) if fourth and sum(fourth) > 0 else None,
         "neutral": None if neutral is None else neutral[basis],
-        "white_xy": tags.numbers("AsShotWhiteXY"),
-        "baseline_exposure": float(np.clip(tags.numbers("BaselineExposure", [0])[0], -16, 16)),
     }
 
 
@@ -126,7 +110,7 @@ def _sensor_tags(tags: _TagReader, is_mosaic: bool) -> dict[str, Any]:
             raise InputError("a DNG with staggered rows or columns is not supported")
         # The tile holds colour codes, though some writers put plane numbers there.
         planes = [codes.index(code) for code in tile] if set(tile) <= set(codes) else tile
-        found["pattern"] = Tile.from_indices(
+        found["layout"] = Tile.from_indices(
             filter_of_plane[planes].reshape(tags.whole("CFARepeatPatternDim", [2, 2]))
         )
 
@@ -159,9 +143,7 @@ def _level_tags(
         raise InputError("the black or white level is given for only some of the planes")
     return {
         "linearization": table,
-        "black": black[..., :planes],
-        "black_by_row": by_row,
-        "black_by_column": by_column,
+        "black": BlackLevel(black[..., :planes], by_row, by_column),
         "white": None if white is None else white[:planes],
     }
 
@@ -169,13 +151,13 @@ def _level_tags(
 def _default_crop(tags: _TagReader, height: int, width: int) -> Box | None:
     left, top = tags.whole("DefaultCropOrigin", [0, 0])
     columns, rows = tags.whole("DefaultCropSize", [width, height])
-    box = left, top, min(columns, width - left), min(rows, height - top)
-    return None if box == (0, 0, width, height) or min(box) < 0 or not all(box[2:]) else box
+    box = Box(top, left, min(rows, height - top), min(columns, width - left))
+    return None if box == (0, 0, height, width) or min(box) < 0 or not all(box[2:]) else box
 
 
-def describe_dng(page: tifffile.TiffPage, stored: np.ndarray, plain: Tags) -> RawFile:
-    """The active area of `stored`, with the DNG tags laid over those of a `plain` TIFF."""
-    tags = _TagReader(page)
+def describe_dng(page: tifffile.TiffPage, plain: RawFile) -> RawFile:
+    """The page's active area, with the DNG tags laid over what it says as a `plain` TIFF."""
+    tags, stored = _TagReader(page), plain.samples(0)
     if stored.ndim == 3 and stored.shape[2] != 3:
         raise InputError(f"a linear DNG with {stored.shape[2]} planes is not supported")
     if (
@@ -194,16 +176,21 @@ def describe_dng(page: tifffile.TiffPage, stored: np.ndarray, plain: Tags) -> Ra
     if len(set(tags.numbers("DefaultScale", [1]))) > 1:
         corrections.ignored.append("DefaultScale")
     stated = _level_tags(tags, page, samples.shape) | _sensor_tags(tags, stored.ndim == 2)
-    described = dataclasses.replace(
-        plain,
-        format="DNG" if stored.ndim == 2 else "DNG (LinearRaw)",
-        camera=tags.text("UniqueCameraModel") or tags.text("Model"),
-        encoding="linear",
+    shot = dataclasses.replace(
+        plain.shot,
         crop=_default_crop(tags, *samples.shape[:2]),
-        value_maps=tuple(corrections.value_maps),
-        gain_maps=tuple(corrections.gain_maps),
+        neutral=stated.pop("neutral"),
+        white_xy=tags.numbers("AsShotWhiteXY"),
+        baseline_exposure=float(np.clip(tags.numbers("BaselineExposure", [0])[0], -16, 16)),
+    )
+    sensor = dataclasses.replace(
+        plain.sensor,
+        encoding="linear",
+        value_maps=tuple(corrections.value_maps) or None,
+        gain_maps=tuple(corrections.gain_maps) or None,
         defects=corrections.defects,
-        ignored=tuple(corrections.ignored),
         **{name: value for name, value in stated.items() if value is not None},
     )
-    return RawFile(described, lambda _: samples)
+    name = "DNG" if stored.ndim == 2 else "DNG (LinearRaw)"
+    camera = tags.text("UniqueCameraModel") or tags.text("Model")
+    return RawFile(name, lambda _: samples, sensor, shot, camera, tuple(corrections.ignored))

@@ -37,9 +37,11 @@ def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
         raise InputError("a DNG cannot hold this colour matrix: no sensor colour comes out white")
     tags = [
         _tag("AsShotNeutral", "2I", neutral / neutral.max()),
-        _tag("BaselineExposure", "2i", frame.tags.baseline_exposure - np.log2(neutral.max())),
+        _tag("BaselineExposure", "2i", frame.shot.baseline_exposure - np.log2(neutral.max())),
     ]
-    calibrations = frame.tags.calibrations or [calibration_from_matrix(to_srgb * neutral, neutral)]
+    calibrations = frame.sensor.calibrations or [
+        calibration_from_matrix(to_srgb * neutral, neutral)
+    ]
     for number, calibration in enumerate(calibrations, 1):
         tags.append(_tag(f"CalibrationIlluminant{number}", "H", calibration.illuminant))
         tags.append(_tag(f"ColorMatrix{number}", "2i", calibration.color_matrix))
@@ -59,7 +61,7 @@ def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
         _tag("Make", "s", "rgbw-isp"),
         _tag("Model", "s", "Bayer" if bayer else "Linear"),
         _tag("UniqueCameraModel", "s", "rgbw-isp"),
-        _tag("Orientation", "H", frame.tags.orientation or 1),
+        _tag("Orientation", "H", frame.shot.orientation or 1),
         _tag("BlackLevel", "H", [0] * planes),
         _tag("WhiteLevel", "H", [65535] * planes),
         *_color_tags(frame),

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.io.source import RawFile, check_frames, check_size
-from rgbw_isp.model.profile import DumpLayout, Tags
+from rgbw_isp.base.limits import check_frames, check_size
+from rgbw_isp.io.source import RawFile
+from rgbw_isp.model.profile import HeaderlessFormat, SensorProfile, Shot
 
 # For each packing: the samples in a group, the group's bytes, and the white level that it implies.
 _PACKINGS = {
@@ -31,36 +32,34 @@ def _unpack(rows: np.ndarray, packing: str) -> np.ndarray:
     return (groups[..., :-1].astype(np.uint16) << spare | low).reshape(len(rows), -1)
 
 
-def open_dump(path: Path, layout: DumpLayout) -> RawFile:
+def open_headerless(path: Path, form: HeaderlessFormat) -> RawFile:
     """A file of several whole frames is a stack."""
-    check_size(layout.width, layout.height)
-    samples, size, white = _PACKINGS[layout.packing]
-    row_bytes = -(-layout.width // samples) * size
-    stride, available = layout.stride or row_bytes, path.stat().st_size - layout.offset
+    check_size(form.width, form.height)
+    samples, size, white = _PACKINGS[form.packing]
+    row_bytes = -(-form.width // samples) * size
+    stride, available = form.stride or row_bytes, path.stat().st_size - form.offset
     if stride < row_bytes:
         raise InputError(f"the stride is {stride}, but a row takes {row_bytes} bytes")
-    frame_bytes = stride * layout.height
+    frame_bytes = stride * form.height
     # The very last row may lack its padding.
     frames, rest = divmod(available + stride - row_bytes, frame_bytes)
     if frames < 1 or rest not in (0, stride - row_bytes):
-        padded = available > frame_bytes and available % layout.height == 0
+        padded = available > frame_bytes and available % form.height == 0
         raise InputError(
-            f"{layout.width}x{layout.height} as {layout.packing} takes {frame_bytes} bytes, "
+            f"{form.width}x{form.height} as {form.packing} takes {frame_bytes} bytes, "
             f"but the file has {available}: check --size, --packing, --offset and --stride"
-            + (f" (a stride of {available // layout.height} would fit)" if padded else "")
+            + (f" (a stride of {available // form.height} would fit)" if padded else "")
         )
 
     check_frames(frames)
 
     def read(frame: int) -> np.ndarray:
-        stored = np.fromfile(
-            path, np.uint8, frame_bytes, offset=layout.offset + frame * frame_bytes
-        )
+        stored = np.fromfile(path, np.uint8, frame_bytes, offset=form.offset + frame * frame_bytes)
         rows = np.lib.stride_tricks.sliding_window_view(stored, row_bytes)[::stride]
-        return _unpack(rows, layout.packing)[:, : layout.width]
+        return _unpack(rows, form.packing)[:, : form.width]
 
-    level = None if white is None else np.array([white])
-    return RawFile(Tags(f"dump ({layout.packing})", frames=frames, dump=layout, white=level), read)
+    sensor = SensorProfile(headerless=form, white=white)
+    return RawFile(f"dump ({form.packing})", read, sensor, Shot(frames=frames))
 
 
 def open_mipi_bin(path: Path, header: bytes) -> RawFile | None:
@@ -68,6 +67,5 @@ def open_mipi_bin(path: Path, header: bytes) -> RawFile | None:
     width, height = struct.unpack_from("<2H", header.ljust(4))
     if not width * height or path.stat().st_size != 4 + 2 * width * height:
         return None
-    dump = open_dump(path, DumpLayout(width, height, offset=4))
-    tags = Tags("MIPI .bin", black=np.full((1, 1, 1), 64), white=np.array([1023]))
-    return RawFile(tags, dump.samples)
+    body = open_headerless(path, HeaderlessFormat(width, height, offset=4))
+    return RawFile("MIPI .bin", body.samples, SensorProfile(black=64, white=1023))

@@ -8,7 +8,7 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
-from rgbw_isp.model.profile import GainMap, Region, ValueMap
+from rgbw_isp.model.maps import EVERYWHERE, GainMap, Region, ValueMap
 
 _VIGNETTE, _BAD_VALUE, _BAD_LIST, _MAP_TABLE, _MAP_POLYNOMIAL, _GAIN_MAP = 3, 4, 5, 7, 8, 9
 _NAMES = {
@@ -86,7 +86,7 @@ def _vignette(parameters: bytes, height: int, width: int) -> GainMap:
     gains = np.polynomial.polynomial.polyval(squared / squared.max(), [1, *terms]).astype(
         np.float32
     )
-    return GainMap(Region(*[slice(None)] * 3), (0, 0), (axis[1], axis[1]), gains[..., None])
+    return GainMap(EVERYWHERE, (0, 0), (axis[1], axis[1]), gains[..., None])
 
 
 def _mark_defects(code: int, parameters: bytes, stored: np.ndarray, mask: np.ndarray) -> None:

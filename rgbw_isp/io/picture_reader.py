@@ -1,22 +1,19 @@
 """Reading a finished colour picture."""
 
-import os
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
-from PIL import Image
-from tifffile import PHOTOMETRIC
+from tifffile import PHOTOMETRIC, TiffFile
 
-from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.atomic import PathLike
+from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.io.raw import TIFF_SIGNATURES
 from rgbw_isp.io.raw_tiff import is_own_description
-from rgbw_isp.io.simple import decode_png
-from rgbw_isp.io.source import MAX_PIXELS, check_size, reading
-from rgbw_isp.io.tiff import decode_page, open_strictly
+from rgbw_isp.io.simple import decode_png, open_with_pillow
+from rgbw_isp.io.tiff import decode_page, first_page
 from rgbw_isp.model.geometry import orient
 
-PHOTO_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".ppm", ".webp")
+PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".ppm", ".webp")
 _ORIENTATION_TAG = 274
 
 
@@ -25,8 +22,8 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
     with path.open("rb") as file:
         is_tiff = file.read(4) in TIFF_SIGNATURES
     if is_tiff:
-        with open_strictly(path) as tiff:
-            page = tiff.pages.first
+        with TiffFile(path) as tiff:
+            page = first_page(tiff)
             colors = PHOTOMETRIC(page.photometric).name
             if tiff.is_dng or is_own_description(page.description):
                 raise InputError(
@@ -38,15 +35,7 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
             if page.sampleformat == 1 and colors != "PALETTE" and page.bitspersample not in (8, 16):
                 pixels = pixels / (2**page.bitspersample - 1)
             return pixels, page.iccprofile, int(page.tags.valueof(_ORIENTATION_TAG, 1))
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
-    try:
-        image = Image.open(path)
-    except Image.UnidentifiedImageError:
-        raise InputError("not an image in a known format") from None
-    with image:
-        check_size(*image.size)
-        with Image.open(path) as second:
-            second.verify()  # decoding alone skips a PNG's checksums
+    with open_with_pillow(path) as image:
         if image.format == "PNG" and ";16" in str(image.tile[0].args):
             pixels = decode_png(path)
         else:
@@ -56,8 +45,12 @@ def _decode(path: Path) -> tuple[np.ndarray, bytes | None, int]:
         return pixels, image.info.get("icc_profile"), image.getexif().get(_ORIENTATION_TAG, 1)
 
 
-def read_photo(path: str | os.PathLike[str]) -> np.ndarray:
-    """An upright (H, W, 3) float32 array of sRGB values in 0..1. Alpha is dropped."""
+def read_photo(path: PathLike) -> np.ndarray:
+    """An upright (H, W, 3) float32 array of sRGB values in 0..1. Alpha is dropped.
+
+    >>> read_photo("photo.png").dtype
+    dtype('float32')
+    """
     with reading(Path(path)):
         pixels, profile, orientation = _decode(Path(path))
         pixels = np.atleast_3d(pixels)
@@ -72,13 +65,11 @@ def read_photo(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def _to_srgb(rgb: np.ndarray, profile: bytes) -> np.ndarray:
+    import imagecodecs
+
+    srgb = imagecodecs.cms_profile("srgb")
     return imagecodecs.cms_transform(
-        rgb,
-        profile,
-        imagecodecs.cms_profile("srgb"),
-        colorspace="rgb",
-        outcolorspace="rgb",
-        intent=1,
+        rgb, profile, srgb, colorspace="rgb", outcolorspace="rgb", intent=1
     )
 
 

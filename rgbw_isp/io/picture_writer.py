@@ -16,19 +16,19 @@ from rgbw_isp.model.frame import DEPTH_TYPES, Depth, Frame
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 # The depths that each format can hold, its default first.
-_DEPTHS: dict[str, tuple[Depth, ...]] = {
+DEPTHS: dict[str, tuple[Depth, ...]] = {
     ".tif": ("16", "8", "float"), ".tiff": ("16", "8", "float"), ".png": ("16", "8"),
     ".jpg": ("8",), ".jpeg": ("8",), ".dng": ("16",),
 }  # fmt: skip
-OUTPUT_SUFFIXES = tuple(_DEPTHS)
+OUTPUT_SUFFIXES = tuple(DEPTHS)
 _JPEG_LONGEST_SIDE, _JPEG_LONGEST_COMMENT = 65500, 65000
 
 
 def depth_for(path: Path, depth: Depth | None) -> Depth:
     """The depth to write at; refuses a name or a depth that cannot be written."""
-    depths = _DEPTHS.get(path.suffix.lower())
+    depths = DEPTHS.get(path.suffix.lower())
     if depths is None:
-        raise InputError(f"cannot tell the format of {path}: end the name in {', '.join(_DEPTHS)}")
+        raise InputError(f"cannot tell the format of {path}: end the name in {', '.join(DEPTHS)}")
     if depth and depth not in depths:
         raise InputError(
             f"{path.suffix} cannot hold depth {depth}: use --depth {depths[0]}, or a .tif"
@@ -85,7 +85,7 @@ def picture_writer(path: Path) -> Iterator[Callable[[Frame, str], None]]:
         if suffix not in TIFF_SUFFIXES:
             (_write_png if suffix == ".png" else _write_jpeg)(file, pixels, profile, settings)
             return
-        is_big = pixels.nbytes * frame.tags.frames > 2**32 - 2**25
+        is_big = pixels.nbytes * frame.shot.frames > 2**32 - 2**25
         tiff = tiff or stack.enter_context(tifffile.TiffWriter(file, bigtiff=is_big))
         tiff.write(
             pixels,

@@ -7,43 +7,68 @@ import base64
 import dataclasses
 import json
 import math
-import os
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
-from rgbw_isp.base.atomic import atomic_write, check_output
+from rgbw_isp.base.atomic import PathLike, atomic_write, check_output
 from rgbw_isp.base.errors import InputError, check_version
-from rgbw_isp.model.frame import Frame
-from rgbw_isp.model.layouts import WHITE, IndexMap, Pattern, RandomLayout, Tile
+from rgbw_isp.base.limits import check_size
+from rgbw_isp.io.source import RawFile
+from rgbw_isp.model.frame import Frame, Kind
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.layouts import WHITE, IndexMap, Layout, RandomLayout, Tile
+from rgbw_isp.model.maps import GainMap, Region, gains_from_maps
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.model.profile import Calibration, Tags
+from rgbw_isp.model.profile import Calibration, SensorProfile
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "rgbw_isp_raw"
+_VIGNETTING_STEP = 16
 
 
-def _describe_pattern(pattern: Pattern) -> dict[str, Any]:
-    if isinstance(pattern, Tile):
-        return {"tile": pattern.letters}
-    if isinstance(pattern, RandomLayout):
-        return {"random": dataclasses.asdict(pattern)}
-    return {
-        "map": base64.b64encode(zlib.compress(pattern.indices(*pattern.values.shape).data)).decode()
-    }
+def _pack(values: np.ndarray, dtype: str = "u1") -> str:
+    return base64.b64encode(zlib.compress(np.ascontiguousarray(values, dtype).data)).decode()
 
 
-def _read_pattern(cfa: dict[str, Any], width: int, height: int) -> Pattern:
+def _unpack(text: str, shape: Sequence[int], dtype: str = "u1") -> np.ndarray:
+    check_size(math.prod(shape), 1)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    packed = zlib.decompressobj().decompress(base64.b64decode(text), size)
+    return np.frombuffer(packed, dtype).reshape(shape)
+
+
+def _describe_layout(layout: Layout) -> dict[str, Any]:
+    if isinstance(layout, Tile):
+        return {"tile": layout.letters}
+    if isinstance(layout, RandomLayout):
+        return {"random": dataclasses.asdict(layout)}
+    return {"map": _pack(layout.values)}
+
+
+def _read_layout(cfa: dict[str, Any], shape: tuple[int, int]) -> Layout:
     if "tile" in cfa:
         return Tile(cfa["tile"])
     if "random" in cfa:
         random = cfa["random"]
         return RandomLayout(int(random["seed"]), tuple(random["ratio"]), bool(random["stratified"]))
-    packed = zlib.decompressobj().decompress(base64.b64decode(cfa["map"]), width * height)
-    return IndexMap(np.frombuffer(packed, np.uint8).reshape(height, width))
+    return IndexMap(_unpack(cfa["map"], shape))
+
+
+def _describe_gain_map(gain_map: GainMap) -> dict[str, Any]:
+    region = [(part.start, part.stop, part.step) for part in vars(gain_map.region).values()]
+    gains: dict[str, Any] = {"grid": gain_map.gains.shape, "gains": _pack(gain_map.gains, "<f4")}
+    return vars(gain_map) | gains | {"region": region}
+
+
+def _read_gain_map(stated: dict[str, Any]) -> GainMap:
+    region = Region(*(slice(*part) for part in stated["region"]))
+    gains = np.atleast_3d(_unpack(stated["gains"], stated["grid"], "<f4"))
+    return GainMap(region, _array(stated["origin"], 2), _array(stated["spacing"], 2), gains)
 
 
 def _array(values: Any, *shape: int) -> Any:
@@ -61,64 +86,90 @@ def is_own_description(description: str) -> bool:
     return f'"{_KEY}"' in description
 
 
-def read_description(description: str, width: int, height: int, plain: Tags) -> Tags:
-    """The `plain` tags, with those of our own description if there is one."""
-    if not is_own_description(description):
+def read_description(page: tifffile.TiffPage, plain: RawFile) -> RawFile:
+    """The `plain` TIFF, with what our own description says if the page has one."""
+    if not is_own_description(page.description):
         return plain
-    stated = json.loads(description)[_KEY]
+    stated, shape = json.loads(page.description)[_KEY], (page.imagelength, page.imagewidth)
     check_version("raw", FORMAT_VERSION, stated["version"])
     if stated["encoding"] not in ("linear", "srgb"):
         raise ValueError("unknown encoding")
-    # After a crop in another program, the stored pattern is no longer this frame's.
-    intact = (stated["width"], stated["height"]) == (width, height)
-    return dataclasses.replace(
-        plain,
-        format=f"rgbw-isp TIFF, version {stated['version']}",
-        pattern=_read_pattern(stated["cfa"], width, height) if intact else None,
+    # After a crop in another program, nothing that depends on a site's place still holds.
+    placed = stated if (stated["height"], stated["width"]) == shape else {}
+    sensor = SensorProfile(
+        layout=_read_layout(stated["cfa"], shape) if placed else None,
         white_response=tuple(stated["white_response"]),
-        black=np.full((1, 1, 1), float(stated["black"])),
-        white=np.array([float(stated["white"])]),
+        black=float(stated["black"]),
+        white=float(stated["white"]),
         clips=bool(stated["clips"]),
         noise=stated["noise"] and Noise(**stated["noise"]),
         encoding=stated["encoding"],
+        calibrations=tuple(map(_read_calibration, stated["calibrations"])) or None,
+        gain_maps=tuple(map(_read_gain_map, placed.get("gain_maps", ()))) or None,
+        defects=_unpack(placed["defects"], shape) > 0 if "defects" in placed else None,
+    )
+    shot = dataclasses.replace(
+        plain.shot,
+        crop=Box(*map(int, placed["crop"])) if "crop" in placed else None,
         neutral=_array(stated["neutral"], 3),
         white_xy=_array(stated["white_xy"], 2),
-        calibrations=tuple(map(_read_calibration, stated["calibrations"])),
         baseline_exposure=float(stated["baseline_exposure"]),
     )
+    return RawFile(f"rgbw-isp TIFF, version {stated['version']}", plain.samples, sensor, shot)
 
 
-def write_raw(path: str | os.PathLike[str], frame: Frame, *, force: bool = False) -> None:
-    """Save a made mosaic. The levels leave room for its noise, so no sample is clipped."""
+def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
+    """The samples to store, and the keys of version 2: the corrections that they still need."""
+    samples, maps, defects = frame.pixels, frame.sensor.gain_maps or (), frame.sensor.defects
+    if frame.raw.vignetting is not None:
+        # Stored as the lens darkened them, the samples keep one noise and one white level.
+        maps = (*maps, GainMap.sampling(frame.raw.vignetting, _VIGNETTING_STEP))
+        samples = samples / gains_from_maps(maps[-1:], samples.shape)
+    keys: dict[str, Any] = {
+        "crop": frame.shot.crop,
+        "gain_maps": list(map(_describe_gain_map, maps)),
+    }
+    keys["defects"] = None if defects is None else _pack(defects)
+    return samples, {key: value for key, value in keys.items() if value}
+
+
+def write_raw(path: PathLike, frame: Frame, *, force: bool = False) -> None:
+    """Save a levelled mosaic as a 16-bit TIFF that describes itself.
+
+    The levels leave room for the noise, so no sample is clipped. `force` replaces a file.
+
+    >>> write_raw("grey.tiff", simulate(np.full((4, 6, 3), 0.5), "grbg"))
+    >>> read_raw("grey.tiff").facts["cfa"]
+    Fact(value='grbg (GR/BG)', source='file')
+    """
     check_output(Path(path), force=force)
-    if frame.tags.pattern is None or not frame.is_mosaic or frame.tags.format != "array":
-        raise InputError("write_raw saves simulated and upsampled mosaics only")
-    below, above = max(0.0, -float(frame.pixels.min())), max(1.0, float(frame.pixels.max()))
+    if frame.kind != Kind.RAW or not frame.is_mosaic:
+        raise InputError("write_raw saves a levelled mosaic, such as read_raw or simulate gives")
+    values, corrections = _corrections(frame)
+    below, above = max(0.0, -float(values.min())), max(1.0, float(values.max()))
     span = math.floor(65535 / (below + above)) - (below > 0)
     if span < 1024:
         raise InputError(f"samples from {-below:.3g} to {above:.3g} do not fit a 16-bit raw")
     black, (height, width) = math.ceil(below * span), frame.pixels.shape
     description = {
-        "version": FORMAT_VERSION,
+        "version": 2 if corrections else 1,  # so that older releases open what they can
         "width": width,
         "height": height,
-        "cfa": _describe_pattern(frame.tags.pattern),
-        "white_response": [float(f"{value:.7g}") for value in frame.layout[1][WHITE]],
+        "cfa": _describe_layout(frame.raw.layout),
+        "white_response": [float(f"{value:.7g}") for value in frame.raw.responses[WHITE]],
         "black": black,
         "white": black + span,
-        "clips": frame.tags.clips,
+        "clips": frame.clips,
         "noise": frame.noise and dataclasses.asdict(frame.noise),
         "encoding": frame.encoding,
-        "neutral": frame.tags.neutral,
-        "white_xy": frame.tags.white_xy,
-        "calibrations": [
-            dataclasses.asdict(calibration) for calibration in frame.tags.calibrations
-        ],
-        "baseline_exposure": frame.tags.baseline_exposure,
+        "neutral": frame.shot.neutral,
+        "white_xy": frame.shot.white_xy,
+        "calibrations": list(map(dataclasses.asdict, frame.sensor.calibrations or ())),
+        "baseline_exposure": frame.shot.baseline_exposure,
     }
-    samples = np.rint(frame.pixels * span + black).clip(0, 65535).astype(np.uint16)
+    samples = np.rint(values * span + black).clip(0, 65535).astype(np.uint16)
     with atomic_write(Path(path)) as file:
-        text = json.dumps({_KEY: description}, default=np.ndarray.tolist)
+        text = json.dumps({_KEY: description | corrections}, default=np.ndarray.tolist)
         tifffile.imwrite(
             file,
             samples,
@@ -126,5 +177,5 @@ def write_raw(path: str | os.PathLike[str], frame: Frame, *, force: bool = False
             description=text,
             metadata=None,
             software="rgbw-isp",
-            extratags=[(274, "H", 1, frame.tags.orientation or 1, True)],
+            extratags=[(274, "H", 1, frame.shot.orientation or 1, True)],
         )

@@ -3,12 +3,14 @@
 import re
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.io.source import RawFile, check_frames, check_size, single_channel
-from rgbw_isp.model.profile import Tags
+from rgbw_isp.base.limits import check_frames, check_size
+from rgbw_isp.io.source import RawFile, single_channel
+from rgbw_isp.model.profile import SensorProfile, Shot
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
@@ -20,6 +22,23 @@ def _head(path: Path) -> bytes:
         return file.read(2**20)
 
 
+def open_with_pillow(path: Path) -> Any:
+    """`Image.open` with our limit on size. Pillow's own can be changed only for every caller."""
+    from PIL import Image
+
+    signature = _head(path)[:16]
+    for register_formats in (Image.preinit, Image.init):
+        register_formats()
+        formats: Any = Image.OPEN.values()
+        for reader, accepts in formats:
+            if accepts and accepts(signature) is True:
+                with reader(path) as image:
+                    check_size(*image.size)
+                    image.verify()  # decoding alone skips a PNG's checksums
+                return reader(path)
+    raise InputError("not an image in a known format")
+
+
 def decode_png(path: Path) -> np.ndarray:
     import imagecodecs
 
@@ -29,7 +48,7 @@ def decode_png(path: Path) -> np.ndarray:
 
 def open_png(path: Path) -> RawFile:
     samples = single_channel(decode_png(path))
-    return RawFile(Tags("PNG"), lambda _: samples)
+    return RawFile("PNG", lambda _: samples)
 
 
 def open_pgm(path: Path) -> RawFile:
@@ -47,8 +66,8 @@ def open_pgm(path: Path) -> RawFile:
         if len(body) >= 2 * samples.nbytes + header.end():
             raise InputError("the PGM holds several images: save them one to a file")
     # Writers put 65535 there whatever the sensor's depth.
-    tags = Tags("PGM", white=None if highest == 65535 else np.array([highest]))
-    return RawFile(tags, lambda _: samples.reshape(height, width))
+    sensor = SensorProfile(white=None if highest == 65535 else highest)
+    return RawFile("PGM", lambda _: samples.reshape(height, width), sensor)
 
 
 def open_npy(path: Path) -> RawFile:
@@ -64,4 +83,4 @@ def open_npy(path: Path) -> RawFile:
     check_size(array.shape[-1], array.shape[-2])
     stack = array[None] if array.ndim == 2 else array
     check_frames(len(stack))
-    return RawFile(Tags("NumPy array", frames=len(stack)), lambda frame: np.array(stack[frame]))
+    return RawFile("NumPy array", lambda n: np.array(stack[n]), shot=Shot(frames=len(stack)))

@@ -1,47 +1,47 @@
 """TIFF containers: plain mosaics, stacks, rgbw-isp's own raws, and the way into DNG."""
 
 import contextlib
-import logging
-from collections.abc import Iterator
+import math
+import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
 from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.limits import MAX_FRAMES, check_frames, check_size
+from rgbw_isp.base.threads import thread_count
 from rgbw_isp.io.dng import describe_dng
 from rgbw_isp.io.raw_tiff import read_description
-from rgbw_isp.io.source import MAX_FRAMES, RawFile, check_frames, check_size, single_channel
-from rgbw_isp.model.profile import Tags
-from rgbw_isp.native import thread_count
+from rgbw_isp.io.source import RawFile, single_channel
+from rgbw_isp.model.profile import SensorProfile, Shot
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
+_BROKEN = "the file is truncated or damaged (a TIFF directory cannot be read)"
 
 
-@contextlib.contextmanager
-def open_strictly(path: Path) -> Iterator[tifffile.TiffFile]:
-    """tifffile only logs a broken page chain or tag; going on would lose frames or levels."""
+def _check_number(file: tifffile.TiffFile, position: int | None, code: str, expected: int) -> None:
+    """tifffile only logs a broken tag or page chain, and going on would lose levels or frames."""
+    file.filehandle.seek(position or 0)
+    if file.filehandle.read(struct.calcsize(code)) != struct.pack(code, expected):
+        raise InputError(_BROKEN)
 
-    def refuse(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            raise InputError("the file is truncated or damaged (a TIFF directory cannot be read)")
-        return False
 
-    tifffile.logger().addFilter(refuse)
-    try:
-        with tifffile.TiffFile(path) as file:
-            if not file.pages:
-                raise InputError("the file is truncated or damaged (it has no image)")
-            yield file
-    finally:
-        tifffile.logger().removeFilter(refuse)
+def first_page(file: tifffile.TiffFile) -> tifffile.TiffPage:
+    if not file.pages:
+        raise InputError("the file is truncated or damaged (it has no image)")
+    return file.pages.first
 
 
 def _check_page(page: tifffile.TiffPage) -> None:
+    _check_number(page.parent, page.offset, page.parent.tiff.tagnoformat, len(page.tags))
     check_size(page.imagewidth, page.imagelength)
     check_size(page.tilewidth or 1, page.tilelength or 1)
     if not 1 <= page.samplesperpixel <= 4 or page.imagedepth > 1:
         raise InputError("a TIFF page must have 1 to 4 channels, and no depth")
+    if len(page.dataoffsets) < math.prod(page.chunked):
+        raise InputError(_BROKEN)
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:
         raise InputError("the file is truncated (its samples run past the end)")
@@ -54,66 +54,62 @@ def decode_page(page: tifffile.TiffPage) -> np.ndarray:
     image = np.concatenate(planes, -1) if len(planes) > 1 else planes[0]
     if page.photometric == _PHOTOMETRIC.PALETTE:
         table = np.asarray(page.colormap).T
-        return (
-            image[..., 0]
-            if (table == table[:, :1]).all() and (np.diff(table[:, 0].astype(int)) > 0).all()
-            else table[image[..., 0]]
-        )
+        is_grey_ramp = (table == table[:, :1]).all() and (
+            np.diff(table[:, 0].astype(int)) > 0
+        ).all()
+        return image[..., 0] if is_grey_ramp else table[image[..., 0]]
     if page.photometric == _PHOTOMETRIC.MINISWHITE:
-        image = (
-            image.dtype.type({"f": 1, "i": -1}.get(image.dtype.kind, 2**page.bitspersample - 1))
-            - image
-        )
+        black = {"f": 1, "i": -1}.get(image.dtype.kind, 2**page.bitspersample - 1)
+        image = image.dtype.type(black) - image
     return image[..., 0] if image.shape[2] == 1 else image
 
 
-def _plain_tags(page: tifffile.TiffPage, frames: int) -> Tags:
-    orientation = int(page.parent.pages.first.tags.valueof("Orientation", 0))
+def _plain(page: tifffile.TiffPage, read: Callable[[int], np.ndarray], frames: int) -> RawFile:
+    turn = int(page.parent.pages.first.tags.valueof("Orientation", 0))
     # 8, 16 and 32 bits are containers; any other depth is the sensor's own.
     packed = page.bitspersample not in (8, 16, 32, 64) and page.sampleformat == 1
-    white = np.array([2**page.bitspersample - 1]) if packed else None
-    return Tags(
-        "TIFF",
-        frames=frames,
-        white=white,
-        orientation=orientation if 1 <= orientation <= 8 else None,
+    sensor = SensorProfile(white=2**page.bitspersample - 1 if packed else None)
+    return RawFile(
+        "TIFF", read, sensor, Shot(frames=frames, orientation=turn if 1 <= turn <= 8 else None)
     )
 
 
+def _pages(file: tifffile.TiffFile) -> tuple[list[tifffile.TiffPage], list[tifffile.TiffPage]]:
+    """The pages of the main chain, and those under the first one."""
+    first = first_page(file)
+    # Not len(), which would follow an endless chain of pages to its end.
+    with contextlib.suppress(IndexError):
+        file.pages[MAX_FRAMES]
+        check_frames(MAX_FRAMES + 1)
+    top_level, nested = (
+        [page.aspage() for page in pages] for pages in (file.pages, first.pages or ())
+    )
+    _check_number(file, file.pages.next_page_offset, file.tiff.offsetformat, 0)
+    _check_number(file, first.offset, file.tiff.tagnoformat, len(first.tags))
+    if len(nested) < len(first.subifds or ()):
+        raise InputError(_BROKEN)
+    return top_level, nested
+
+
 def open_tiff(path: Path) -> RawFile:
-    with open_strictly(path) as file:
-        # Not len(), which would follow an endless chain of pages to its end.
-        with contextlib.suppress(IndexError):
-            file.pages[MAX_FRAMES]
-            check_frames(MAX_FRAMES + 1)
-        top_level = [page.aspage() for page in file.pages]
-        nested = [child.aspage() for page in top_level[:1] for child in page.pages or ()]
-        sensor = (_PHOTOMETRIC.CFA, _PHOTOMETRIC.LINEAR_RAW)
-        raws = [
-            page
-            for page in top_level + nested
-            if page.photometric in sensor and not page.subfiletype
-        ]
-        if len(raws) == 1 or (raws and file.is_dng):
-            return describe_dng(raws[0], decode_page(raws[0]), _plain_tags(raws[0], 1))
-
-        pages = [page for page in top_level if not (page.is_reduced or page.is_mask)] or top_level
-        for page in pages:
-            _check_page(page)
-        if len(pages) == 1 and file.series[0].size > pages[0].size:
-            raise InputError("this stack keeps all its frames under one page: save it as BigTIFF")
-        tags = read_description(
-            pages[0].description,
-            pages[0].imagewidth,
-            pages[0].imagelength,
-            _plain_tags(pages[0], len(pages)),
-        )
-        offsets = [page.offset for page in pages]
-
     def read(frame: int) -> np.ndarray:
         # By offset, so that a frame costs the same wherever it is in a long stack.
         with tifffile.TiffFile(path) as file:
             file.filehandle.seek(offsets[frame])
             return single_channel(decode_page(tifffile.TiffPage(file, frame)))
 
-    return RawFile(tags, read)
+    with tifffile.TiffFile(path) as file:
+        top_level, nested = _pages(file)
+        sensor = (_PHOTOMETRIC.CFA, _PHOTOMETRIC.LINEAR_RAW)
+        raws = [p for p in top_level + nested if p.photometric in sensor and not p.subfiletype]
+        if len(raws) == 1 or (raws and file.is_dng):
+            return describe_dng(raws[0], _plain(raws[0], lambda _: decode_page(raws[0]), 1))
+
+        pages = [page for page in top_level if not (page.is_reduced or page.is_mask)] or top_level
+        for page in pages:
+            _check_page(page)
+        promised = (file.imagej_metadata or {}).get("images", 1)
+        if len(pages) == 1 and (promised > 1 or file.series[0].size > pages[0].size):
+            raise InputError("this stack keeps all its frames under one page: save it as BigTIFF")
+        offsets = [page.offset for page in pages]
+        return read_description(pages[0], _plain(pages[0], read, len(pages)))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.limits import check_size
 from rgbw_isp.color.camera import D65, calibration_from_matrix
-from rgbw_isp.correction.levels import peak_of
-from rgbw_isp.io.source import RawFile, check_size
+from rgbw_isp.io.source import RawFile
 from rgbw_isp.model.layouts import Tile
-from rgbw_isp.model.profile import Calibration, Tags
+from rgbw_isp.model.profile import Calibration, SensorProfile, Shot
 
 # LibRaw takes some headerless files for cameras by their length alone, so it gets only these.
 SUFFIXES = frozenset({
@@ -31,18 +31,6 @@ def _calibrations(raw: Any) -> tuple[Calibration, ...]:
     return ()
 
 
-def _saturation(samples: np.ndarray, pattern: Tile | None, nominal: int) -> int:
-    """Many cameras clip below their nominal white, which would turn their highlights pink.
-
-    That shows as samples of two colours or more piled up at one level.
-    """
-    top = peak_of(samples)
-    if pattern is None or not 0.75 * nominal < top < nominal:
-        return nominal
-    piled = pattern.indices(*samples.shape)[samples > 0.995 * top]
-    return int(top) if (np.bincount(piled) > 1e-4 * samples.size + 8).sum() > 1 else nominal
-
-
 def open_vendor(path: Path) -> RawFile:
     import rawpy
 
@@ -54,27 +42,26 @@ def open_vendor(path: Path) -> RawFile:
             raise InputError(
                 "this camera's sensor layout is not supported: convert the file to DNG"
             )
-        black, pattern = np.array(raw.black_level_per_channel), None
+        black, tile = np.array(raw.black_level_per_channel), None
         if raw.raw_pattern is None:
             samples, black = samples[..., :3], black[:3].reshape(1, 1, 3)
         else:
             period = len(raw.raw_pattern)
             colors = raw.raw_colors_visible[:period, :period]
             # Colour 3 is the second green.
-            pattern = Tile.from_indices(np.where(colors == 3, 1, colors))
+            tile = Tile.from_indices(np.where(colors == 3, 1, colors))
             black = black[colors][..., None]
         stated = [
             level for level in raw.camera_white_level_per_channel or () if level > black.max()
         ]
         gains = np.array(raw.camera_whitebalance[:3])
-        tags = Tags(
-            "camera raw",
-            pattern=pattern,
+        sensor = SensorProfile(
+            layout=tile,
             encoding="linear",
             black=black,
-            white=np.array([_saturation(samples, pattern, min([raw.white_level, *stated]))]),
-            orientation=_ORIENTATION_OF_FLIP[sizes.flip & 7],
-            calibrations=_calibrations(raw),
-            neutral=1 / gains if (gains > 0).all() else None,
+            white=min([raw.white_level, *stated]),
+            calibrations=_calibrations(raw) or None,
         )
-    return RawFile(tags, lambda _: samples)
+    neutral = 1 / gains if (gains > 0).all() else None
+    shot = Shot(orientation=_ORIENTATION_OF_FLIP[sizes.flip & 7], neutral=neutral)
+    return RawFile("camera raw", lambda _: samples, sensor, shot, white_is_nominal=True)

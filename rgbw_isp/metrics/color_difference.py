@@ -44,7 +44,11 @@ def _mean_difference(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def delta_e(reference: ArrayLike, image: ArrayLike) -> float:
-    """The mean CIE 2000 difference."""
+    """The mean CIE 2000 difference between two (H, W, 3) sRGB images.
+
+    >>> round(delta_e(np.zeros((2, 2, 3)), np.ones((2, 2, 3))))
+    100
+    """
     return _mean_difference(*map(_xyz, as_pair(reference, image)))
 
 
@@ -63,6 +67,13 @@ def _as_seen(xyz: np.ndarray, samples_per_degree: float) -> np.ndarray:
 
 
 def scielab(reference: ArrayLike, image: ArrayLike, samples_per_degree: float = 41) -> float:
-    """The mean CIE 2000 difference after the eye's blur, at the given pixels a degree."""
+    """The mean CIE 2000 difference after the eye's blur, at the given pixels a degree.
+
+    The measure is Zhang and Wandell's, from "A spatial extension of CIELAB for digital color-image
+    reproduction". On even areas it equals `delta_e`.
+
+    >>> round(scielab(np.zeros((8, 8, 3)), np.ones((8, 8, 3))))
+    100
+    """
     pair = [_xyz(rgb) for rgb in as_pair(reference, image)]
     return _mean_difference(*in_threads(lambda xyz: _as_seen(xyz, samples_per_degree), pair))

@@ -17,14 +17,24 @@ def _mean_square_error(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def cpsnr(reference: ArrayLike, image: ArrayLike) -> float:
-    """Colour PSNR in dB: one mean squared error over all pixels and channels, in any layout."""
+    """Colour PSNR in dB: one mean squared error over all pixels and channels, in any layout.
+
+    It is `-10 log10(mean((reference - image)**2))`, on the scale where white is 1.
+
+    >>> round(cpsnr(np.zeros((4, 4, 3)), np.full((4, 4, 3), 0.1)), 3)
+    20.0
+    """
     first, second = map(np.ravel, as_pair(reference, image, None))
     error = mean_by_strips(_mean_square_error, first, second, _SAMPLES_AT_A_TIME)
     return float(-10 * np.log10(error)) if error else float("inf")
 
 
 def ssim(reference: ArrayLike, image: ArrayLike) -> float:
-    """Standard SSIM (an 11x11 Gaussian window of sigma 1.5), averaged over the channels."""
+    """Standard SSIM (an 11x11 Gaussian window of sigma 1.5), averaged over the channels.
+
+    >>> ssim(np.ones((16, 16, 3)), np.ones((16, 16, 3)))
+    1.0
+    """
     from skimage.metrics import structural_similarity
 
     options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}

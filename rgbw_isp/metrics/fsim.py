@@ -67,6 +67,11 @@ def _shrunk_yiq(rgb: np.ndarray) -> np.ndarray:
 
 
 def fsimc(reference: ArrayLike, image: ArrayLike) -> float:
+    """The similarity of two (H, W, 3) sRGB images' phase congruency, gradients and colour.
+
+    >>> fsimc(*[read_photo("photo.png")] * 2)
+    1.0
+    """
     first, second = map(_shrunk_yiq, as_pair(reference, image, 2))
     bank = _log_gabor_bank(*first.shape[1:])
     features = in_threads(lambda yiq: _phase_congruency(yiq[0], bank), (first, second))

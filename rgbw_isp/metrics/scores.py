@@ -20,15 +20,17 @@ MEASURES: dict[str, Callable[[ArrayLike, ArrayLike], float]] = {
 
 
 def compare(reference: ArrayLike, image: ArrayLike) -> dict[str, float]:
+    """Every measure of two (H, W, 3) sRGB images, by name. Floats are clipped to 0..1.
+
+    >>> list(compare(np.zeros((16, 16, 3)), np.ones((16, 16, 3))))
+    ['cpsnr', 'ssim', 'fsimc', 'delta_e', 'scielab']
+    """
     return {name: measure(reference, image) for name, measure in MEASURES.items()}
 
 
 def format_score(name: str, value: Any) -> str:
-    return (
-        f"{value:.{4 if name in ('ssim', 'fsimc', 'mse', 'mse_noisy') else 2}f}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    digits = 4 if name in ("ssim", "fsimc", "mse", "mse_noisy") else 2
+    return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
 
 
 def json_safe(row: dict[str, Any]) -> dict[str, Any]:

@@ -3,22 +3,25 @@
 import dataclasses
 import enum
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from rgbw_isp.base.errors import InputError
+from rgbw_isp.model.facts import Fact
+from rgbw_isp.model.geometry import Box, orient
+from rgbw_isp.model.maps import GainMap, gains_from_maps
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.model.profile import Encoding, Tags
+from rgbw_isp.model.profile import Encoding, SensorProfile, Shot
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.develop import PixelStep, develop
 
 if TYPE_CHECKING:
     from rgbw_isp.ops.cfa import CFA
 
-Source = Literal["option", "file", "estimate", "assumed"]
 Depth = Literal["8", "16", "float"]
 DEPTH_TYPES: dict[str, DTypeLike] = {"8": np.uint8, "16": np.uint16, "float": np.float32}
 
@@ -33,40 +36,28 @@ class Kind(enum.StrEnum):
     ENCODED = "an encoded image"
 
 
-class Fact(NamedTuple):
-    value: Any
-    source: Source
-
-
-def first_known(option: Any, from_file: Any, default: Any = None) -> Fact:
-    """An option beats the file, which beats a default."""
-    if option is not None:
-        return Fact(option, "option")
-    return Fact(default, "assumed") if from_file is None else Fact(from_file, "file")
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Frame:
     """An image and what is known about it. Stages return changed copies.
 
     Per-pixel colour stages only add to `pending`; reading `data` runs them all in one pass.
+
+    >>> frame = Frame(Kind.LINEAR_RGB, np.full((2, 3, 3), 0.5, np.float32))
+    >>> frame, frame.array(np.uint8)[0, 0].tolist()
+    (<Frame: linear sRGB, 3x2>, [128, 128, 128])
     """
 
     kind: Kind
-    pixels: np.ndarray
-    tags: Tags = field(default_factory=Tags)
+    image: RawImage | np.ndarray  # an array if it has colours, or if its layout is not known
+    # What the sources have stated. A stage removes a correction from them once it is made.
+    sensor: SensorProfile = field(default_factory=SensorProfile)
+    shot: Shot = field(default_factory=Shot)
     pending: tuple[PixelStep, ...] = ()
-    facts: Mapping[str, Fact] = field(default_factory=dict)
+    facts: Mapping[str, Fact] = field(default_factory=dict)  # only reported, never computed with
     history: tuple[str, ...] = ()
     branches: Mapping[str, "Frame"] = field(default_factory=dict)
     encoding: Encoding = "linear"
-
-    # Of a mosaic.
-    indices: np.ndarray | None = None
-    responses: np.ndarray | None = None
-    noise: Noise | None = None
-    missing: np.ndarray | None = None  # sites whose samples say nothing: clipped W, defects
-    vignetting: np.ndarray | None = None  # the gain that lens shading gave to all filters alike
+    clips: bool = True  # whether the samples stopped at white
 
     # Of a colour image.
     gains: np.ndarray = field(default_factory=lambda: np.ones(3))
@@ -74,76 +65,103 @@ class Frame:
     space: str = "none"
     depth: Depth | None = None
 
+    @property
+    def pixels(self) -> np.ndarray:
+        """The numbers as they are held, before the pending steps."""
+        return self.image.samples if isinstance(self.image, RawImage) else self.image
+
     def array(self, dtype: DTypeLike = np.float32) -> np.ndarray:
         """A new array of the pixels. In an integer type, colours span 0..1."""
-        return (
-            develop(self.pixels, self.pending, dtype)
-            if self.pixels.ndim == 3
-            else self.pixels.astype(dtype)
-        )
+        pixels = self.pixels
+        return pixels.astype(dtype) if self.is_mosaic else develop(pixels, self.pending, dtype)
 
     @functools.cached_property
     def data(self) -> np.ndarray:
         """(H, W) for a mosaic and (H, W, 3) for colours: float32, until `Encode` sets a depth."""
         if self.kind in (Kind.SAMPLES, Kind.RAW):
             return self.pixels
-        return self.array(
-            DEPTH_TYPES[(self.depth or "16") if self.kind == Kind.ENCODED else "float"]
-        )
+        depth = (self.depth or "16") if self.kind == Kind.ENCODED else "float"
+        return self.array(DEPTH_TYPES[depth])
 
     @property
     def is_mosaic(self) -> bool:
         return self.pixels.ndim == 2
 
     @property
-    def layout(self) -> tuple[np.ndarray, np.ndarray]:
-        """The CFA as NumPy arrays: (H, W) indices and (K, 3) responses."""
-        if self.indices is None or self.responses is None:
+    def has_layout(self) -> bool:
+        return isinstance(self.image, RawImage)
+
+    @property
+    def raw(self) -> RawImage:
+        if not isinstance(self.image, RawImage):
             raise InputError(
                 "the file does not say its colour filter pattern: give it with --cfa (cfa= in "
                 "Python), for example --cfa rggb"
             )
-        return self.indices, self.responses
+        return self.image
 
     @property
-    def noise_table(self) -> np.ndarray:
-        """`Noise.table` for this CFA; zero if the noise is not known."""
-        indices, responses = self.layout
-        return (self.noise or Noise()).table(len(responses), int(indices.max()) + 1)
+    def noise(self) -> Noise | None:
+        return self.raw.noise if self.has_layout else self.sensor.noise
+
+    @property
+    def missing(self) -> np.ndarray | None:
+        return self.raw.missing if self.has_layout else None
 
     @functools.cached_property
     def cfa(self) -> "CFA | None":
-        """The CFA as tensors; None if the frame has none, or none that is known."""
+        """The layout as tensors; None if the frame has none, or none that is known."""
         from rgbw_isp.ops.cfa import CFA
 
-        return None if self.indices is None else CFA(*self.layout)
+        return CFA(self.raw.indices, self.raw.responses) if self.has_layout else None
 
     def replace(self, **changes: Any) -> "Frame":
         return dataclasses.replace(self, **changes)
 
-    def retag(self, **changes: Any) -> "Frame":
-        return self.replace(tags=dataclasses.replace(self.tags, **changes))
+    def with_raw(self, **changes: Any) -> "Frame":
+        return self.replace(image=self.raw.replace(**changes))
+
+    def with_sensor(self, **changes: Any) -> "Frame":
+        return self.replace(sensor=dataclasses.replace(self.sensor, **changes))
+
+    def with_shot(self, **changes: Any) -> "Frame":
+        return self.replace(shot=dataclasses.replace(self.shot, **changes))
 
     def with_pixels(self, pixels: np.ndarray, **changes: Any) -> "Frame":
-        """New pixels, in which the pending steps are taken as done."""
-        return self.replace(pixels=pixels, pending=(), **changes)
+        """New pixels, in which the pending steps are taken as done. A mosaic keeps its layout."""
+        stays_mosaic = self.has_layout and pixels.ndim == 2
+        if stays_mosaic and pixels.shape != self.pixels.shape:
+            raise InputError("a mosaic changes its size only by a crop, which moves its layout too")
+        image = self.raw.replace(samples=pixels) if stays_mosaic else pixels
+        return self.replace(image=image, pending=(), **changes)
 
     def then(self, *steps: PixelStep, **changes: Any) -> "Frame":
         return self.replace(pending=self.pending + steps, **changes)
 
     def noting(self, **facts: Fact) -> "Frame":
         """Record values with their sources, as plain numbers and text."""
-        plain = {name: Fact(_plain(value), source) for name, (value, source) in facts.items()}
-        return self.replace(facts={**self.facts, **plain})
+        return self.replace(facts={**self.facts, **{k: fact.plain() for k, fact in facts.items()}})
+
+    def cropped(self, box: Box) -> "Frame":
+        image = self.raw.cropped(box) if self.has_layout else box.of(self.pixels)
+        return self._with_maps_moved(box.of).replace(image=image).with_shot(crop=None)
+
+    def turned(self, orientation: int) -> "Frame":
+        move = functools.partial(orient, orientation=orientation)
+        image = self.raw.turned(orientation) if self.has_layout else move(self.pixels)
+        crop = self.shot.crop and self.shot.crop.turned(orientation, self.pixels.shape)
+        moved = self._with_maps_moved(move).replace(image=image)
+        return moved.with_shot(crop=crop, orientation=None)
+
+    def _with_maps_moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Frame":
+        """Corrections that are still to come must follow their sites."""
+        frame, maps = self, self.sensor.gain_maps
+        if self.kind == Kind.RAW and self.sensor.defects is not None:
+            frame = frame.with_sensor(defects=move(self.sensor.defects))
+        if self.kind == Kind.RAW and maps:
+            gains = move(gains_from_maps(maps, self.pixels.shape))
+            frame = frame.with_sensor(gain_maps=(GainMap.sampling(gains),))
+        return frame
 
     def __repr__(self) -> str:
         return f"<Frame: {self.kind}, {self.pixels.shape[1]}x{self.pixels.shape[0]}>"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic | tuple | list):
-        values = np.squeeze(np.asarray(value, float))
-        return [_plain(part) for part in values] if values.ndim else _plain(values.item())
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else float(f"{value:.6g}")
-    return value if value is None or isinstance(value, int | str) else str(value)

@@ -11,8 +11,8 @@ import numpy as np
 from rgbw_isp import native
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
+from rgbw_isp.model.geometry import Box
 from rgbw_isp.native import random_cfa
-from rgbw_isp.native.random_cfa import Window
 
 # A filter's index is its place in this string.
 FILTER_LETTERS = "RGBWCMY"
@@ -88,7 +88,9 @@ class Tile:
         return np.unique(self.block).tolist()
 
     def indices(self, height: int, width: int) -> np.ndarray:
-        return repeat_to_size(self.block, height, width)
+        block = self.block
+        rows = np.ascontiguousarray(block[:, np.arange(width) % block.shape[1]])
+        return rows[np.arange(height) % len(block)]
 
     def __str__(self) -> str:
         names = [name for name, letters in NAMED_TILES.items() if letters == self.letters]
@@ -119,16 +121,15 @@ class RandomLayout:
     def used(self) -> list[int]:
         return np.flatnonzero(self.ratio).tolist()
 
-    def fill(
-        self, queue: tuple[int, int], address: int, size: tuple[int, int], window: Window
-    ) -> None:
+    def fill(self, queue: native.Queue, address: int, size: tuple[int, int], window: Box) -> None:
         seed = operator.index(self.seed)
         random_cfa.fill(queue, address, size, window, self.ratio, seed, self.stratified)
 
     def indices(self, height: int, width: int) -> np.ndarray:
         indices = np.empty((height, width), np.uint8)
-        queue = -1, native.thread_count()
-        self.fill(queue, indices.ctypes.data, (height, width), (0, 0, height, width))
+        self.fill(
+            native.cpu_queue(), indices.ctypes.data, (height, width), Box(0, 0, height, width)
+        )
         return indices
 
     def __str__(self) -> str:
@@ -160,16 +161,10 @@ class IndexMap:
         return "index map"
 
 
-Pattern = Tile | RandomLayout | IndexMap
+Layout = Tile | RandomLayout | IndexMap
 
 
-def repeat_to_size(block: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Repeat a block from the top-left corner until it covers height x width."""
-    rows = block[:, np.arange(width) % block.shape[1]]
-    return np.ascontiguousarray(rows)[np.arange(height) % len(block)]
-
-
-def parse_pattern(text: str, seed: int = 0) -> Tile | RandomLayout:
+def parse_layout(text: str, seed: int = 0) -> Tile | RandomLayout:
     """A name (`rggb`), a tile (`RG/GB`), or `random` or `stratified` with a ratio (`:1:2:1:4`)."""
     name, *ratio = "".join(text.lower().split()).split(":")
     if name in ("random", "stratified"):

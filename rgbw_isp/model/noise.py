@@ -17,7 +17,13 @@ NoiseLike: TypeAlias = "Noise | str | float | Sequence[float]"
 
 @dataclass(frozen=True, init=False)
 class Noise:
-    """`read` and `shot` each hold one value for all filters, or one for each (R, G, B, W, ...)."""
+    """`read` and `shot` each hold one value for all filters, or one for each (R, G, B, W, ...).
+
+    A site's variance is `shot * signal + read**2`, on the scale where black is 0 and white is 1.
+
+    >>> Noise.parse("0.002/0.0005") == Noise(read=0.002, shot=0.0005)
+    True
+    """
 
     read: tuple[float, ...]
     shot: tuple[float, ...]

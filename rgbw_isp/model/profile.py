@@ -1,27 +1,37 @@
-"""What a raw file says about its samples. None means that it does not say."""
+"""What is known about a sensor, and about one shot. None means that a value is not known."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rgbw_isp.model.layouts import Pattern
+from rgbw_isp.model.facts import Fact, Source
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.layouts import parse_layout
+from rgbw_isp.model.maps import GainMap, ValueMap
 from rgbw_isp.model.noise import Noise
 
 Encoding = Literal["linear", "srgb"]
 Packing = Literal["8", "16le", "16be", "raw10", "raw12"]
-Box = tuple[int, int, int, int]  # left, top, width, height
 
 
-@dataclass(frozen=True)
-class DumpLayout:
-    """The geometry of a headerless file. `stride` and `offset` are in bytes."""
+class HeaderlessFormat(NamedTuple):
+    """How a file without a header holds its samples. `stride` and `offset` are in bytes."""
 
     width: int
     height: int
     packing: Packing = "16le"
     stride: int | None = None
     offset: int = 0
+
+
+class BlackLevel(NamedTuple):
+    """A (rows, columns, planes) block repeated from the top left, plus offsets for whole lines."""
+
+    block: np.ndarray
+    by_row: np.ndarray | None = None
+    by_column: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,60 +44,56 @@ class Calibration:
     forward_matrix: np.ndarray | None = None  # balanced reference camera to XYZ D50
 
 
-@dataclass(frozen=True)
-class Region:
-    """The samples that a correction applies to."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SensorProfile:
+    """What stays the same from one shot of a sensor to the next. Every field is optional.
 
-    rows: slice
-    columns: slice
-    planes: slice
+    `layout`, `white_response`, `noise`, `black` and `white` take the values of the options
+    `--cfa`, `--white-response`, `--noise`, `--black` and `--white`.
 
+    >>> print(SensorProfile(layout="rggb", black=64, white=1023).layout)
+    rggb (RG/GB)
+    """
 
-@dataclass(frozen=True, eq=False)
-class GainMap:
-    """Gains on a (rows, columns, planes) grid, placed in fractions of the frame's size."""
-
-    region: Region
-    origin: tuple[float, float]
-    spacing: tuple[float, float]
-    gains: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class ValueMap:
-    """A curve, sampled evenly over 0..1, that makes levelled samples linear."""
-
-    region: Region
-    curve: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Tags:
-    format: str = "array"
-    camera: str | None = None
-    frames: int = 1
-    dump: DumpLayout | None = None
-
-    pattern: Pattern | None = None
-    white_response: tuple[float, ...] | None = None
-    noise: Noise | None = None
+    layout: Any = None  # a `Layout`, once the profile is made
+    white_response: Any = None
+    noise: Any = None  # a `Noise`
     encoding: Encoding | None = None
+    headerless: HeaderlessFormat | None = None
 
     linearization: np.ndarray | None = None
-    black: np.ndarray | None = None  # (rows, columns, planes), repeated from the top left
-    black_by_row: np.ndarray | None = None
-    black_by_column: np.ndarray | None = None
-    white: np.ndarray | None = None  # one value, or one for each plane
-    peak: float | None = None  # of a whole stack, so that its frames get one white level
-    clips: bool = True  # whether samples stop at the white level
-    value_maps: tuple[ValueMap, ...] = ()
-    gain_maps: tuple[GainMap, ...] = ()
-    defects: np.ndarray | None = None  # (H, W) bool
-    ignored: tuple[str, ...] = ()  # corrections that the file asks for and that are not made
+    black: Any = None  # a `BlackLevel`
+    white: Any = None  # one level, or one for each plane
+    clips: bool | None = None  # whether samples stop at the white level, as most sensors' do
+    value_maps: tuple[ValueMap, ...] | None = None
 
+    gain_maps: tuple[GainMap, ...] | None = None
+    defects: np.ndarray | None = None  # (H, W) bool
+    calibrations: tuple[Calibration, ...] | None = None
+
+    # Kept by the resolver. A field that is not listed came from the raw file.
+    sources: Mapping[str, Source] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.layout, str):
+            object.__setattr__(self, "layout", parse_layout(self.layout))
+        if self.noise is not None:
+            object.__setattr__(self, "noise", Noise.parse(self.noise))
+        if not isinstance(self.black, BlackLevel | None):
+            object.__setattr__(self, "black", BlackLevel(np.atleast_3d(self.black)))
+
+    def fact(self, name: str) -> Fact:
+        return Fact(getattr(self, name), self.sources.get(name, "file"))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shot:
+    """What a raw file says about its own exposure, as opposed to the sensor."""
+
+    frames: int = 1
+    peak: float | None = None  # of a whole stack, so that its frames get one white level
     crop: Box | None = None
     orientation: int | None = None
-    calibrations: tuple[Calibration, ...] = ()
-    neutral: np.ndarray | None = None  # the sensor's RGB response to white, as shot
+    neutral: np.ndarray | None = None  # the sensor's RGB response to the scene's white
     white_xy: np.ndarray | None = None
     baseline_exposure: float = 0.0

@@ -1,7 +1,9 @@
 """The only package that touches the compiled extension. It checks arrays and passes addresses."""
 
 import importlib.util
-import sys
+
+from rgbw_isp.base.threads import thread_count
+from rgbw_isp.base.version import VERSION
 
 if not importlib.util.find_spec("rgbw_isp.native._core"):
     # Python started in the checkout finds these sources first; the build is in the installed copy.
@@ -9,6 +11,13 @@ if not importlib.util.find_spec("rgbw_isp.native._core"):
 
     __path__.append(str(distribution("rgbw-isp").locate_file("rgbw_isp/native")))
 _core = importlib.import_module("rgbw_isp.native._core")
+if getattr(_core, "VERSION", None) != VERSION:
+    raise ImportError(
+        f"{_core.__file__} was not built from rgbw-isp {VERSION}: run `pip install .` again"
+    )
+
+# Where a kernel runs: -1 and a count of CPU threads, or a CUDA device and one of its streams.
+Queue = tuple[int, int]
 
 MAX_FILTERS: int = _core.MAX_FILTERS
 instruction_set = _core.instruction_set
@@ -22,7 +31,5 @@ def cuda_version() -> str | None:
     return f"{major}.{minor}" if major else None
 
 
-def thread_count() -> int:
-    """PyTorch's thread count once it is loaded; before that, OpenMP's default."""
-    torch = sys.modules.get("torch")
-    return torch.get_num_threads() if torch else _core.default_threads()
+def cpu_queue() -> Queue:
+    return -1, thread_count()

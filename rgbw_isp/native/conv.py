@@ -1,9 +1,11 @@
 """Launchers of the Winograd 3x3 convolution (float32, CPU, channels in multiples of 16)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from rgbw_isp.native import _core
+from rgbw_isp.native import _core, cpu_queue
 
 
 def supports(image: Tensor, weight: Tensor, padding: int) -> bool:
@@ -18,22 +20,27 @@ def supports(image: Tensor, weight: Tensor, padding: int) -> bool:
     )
 
 
-def _dense(tensor: Tensor | None) -> Tensor | None:
-    if tensor is None:
-        return None
+def _dense(tensor: Tensor) -> Tensor:
     layout = torch.channels_last if tensor.ndim == 4 else torch.contiguous_format
     return tensor.contiguous(memory_format=layout)
 
 
 def _launch(
-    kernel: str, padding: int, slope: float, transposed: bool, *tensors: Tensor | None
+    kernel: Any, padding: int, slope: float, transposed: bool, **tensors: Tensor | None
 ) -> None:
-    image, *_, output = held = [_dense(tensor) for tensor in tensors]
-    assert image is not None and output is not None
-    batch, channels, height, width = image.shape
-    addresses = (0 if tensor is None else tensor.data_ptr() for tensor in held)
-    geometry = batch, height, width, channels, output.shape[1], padding
-    getattr(_core, kernel)(torch.get_num_threads(), *geometry, slope, transposed, *addresses)
+    """The names of the tensors are those of `ConvArgs` in csrc/cpu/kernels.h."""
+    dense = {name: _dense(tensor) for name, tensor in tensors.items() if tensor is not None}
+    addresses = {name: tensor.data_ptr() for name, tensor in dense.items()}
+    batch, channels, height, width = dense["input"].shape
+    sizes = {"batch": batch, "height": height, "width": width, "in_channels": channels}
+    kernel(
+        cpu_queue(),
+        out_channels=dense["output"].shape[1],
+        padding=padding,
+        slope=slope,
+        transposed=transposed,
+        **sizes | {"bias": 0, "gate": 0, "addend": 0} | addresses,
+    )
 
 
 def _empty(*shape: int) -> Tensor:
@@ -58,9 +65,9 @@ def forward(
             image.device,
         ):
             raise ValueError(f"the {name} must be float32 of shape {tuple(shape)} on the CPU")
-    addend = _dense(addend)
-    output = addend if overwrite and addend is not None else _empty(*size)
-    _launch("conv", padding, slope, False, image, weight, bias, None, addend, output)
+    output = _dense(addend) if overwrite and addend is not None else _empty(*size)
+    arrays = {"input": image, "weight": weight, "bias": bias, "addend": addend}
+    _launch(_core.conv, padding, slope, False, **arrays, output=output)
     return output
 
 
@@ -68,7 +75,8 @@ def input_gradient(
     gradient: Tensor, image: Tensor, weight: Tensor, slope: float, padding: int
 ) -> Tensor:
     result, gate = _empty(*image.shape), None if slope == 1 else image
-    _launch("conv", 2 - padding, slope, True, gradient, weight, None, gate, None, result)
+    arrays = {"input": gradient, "weight": weight, "gate": gate}
+    _launch(_core.conv, 2 - padding, slope, True, **arrays, output=result)
     return result
 
 
@@ -76,16 +84,6 @@ def weight_gradient(
     gradient: Tensor, image: Tensor, weight: Tensor, slope: float, padding: int
 ) -> tuple[Tensor, Tensor]:
     by_weight, by_bias = _empty(*weight.shape), weight.new_empty(len(weight))
-    _launch(
-        "conv_weight_gradient",
-        padding,
-        slope,
-        False,
-        image,
-        by_weight,
-        by_bias,
-        None,
-        None,
-        gradient,
-    )
+    arrays = {"input": image, "weight": by_weight, "bias": by_bias}
+    _launch(_core.conv_weight_gradient, padding, slope, False, **arrays, output=gradient)
     return by_weight, by_bias

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from rgbw_isp.native import _core, thread_count
+from rgbw_isp.native import _core, cpu_queue
 
 # In the order of PixelStepKind in kernels.h.
 _MATRIX, _CLIP, _HIGHLIGHTS, _CURVE = range(4)
@@ -48,14 +48,24 @@ def develop(
         raise ValueError(f"the output must be uint8, uint16 or float32, not {dtype}")
     output = np.empty(pixels.shape, dtype)
     described = [
-        (
-            step.kind,
-            np.resize(step.values, 9).tolist(),
-            0 if step.table is None else step.table.ctypes.data,
-        )
+        {
+            "kind": step.kind,
+            "values": np.resize(step.values, 9).tolist(),
+            "table": 0 if step.table is None else step.table.ctypes.data,
+        }
         for step in steps
     ]
-    strides = [stride // pixels.itemsize for stride in pixels.strides]
-    source = *pixels.shape[:2], pixels.ctypes.data, strides
-    _core.develop(thread_count(), *source, described, output.ctypes.data, output.itemsize)
+    down, across, by_channel = (stride // pixels.itemsize for stride in pixels.strides)
+    _core.develop(
+        cpu_queue(),
+        height=len(pixels),
+        width=pixels.shape[1],
+        input=pixels.ctypes.data,
+        row_stride=down,
+        column_stride=across,
+        channel_stride=by_channel,
+        steps=described,
+        output=output.ctypes.data,
+        output_bytes=output.itemsize,
+    )
     return output

@@ -5,11 +5,12 @@ Each launcher has a `fake=True` form that only allocates, which is what tracing 
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rgbw_isp.native import MAX_FILTERS, _core
+from rgbw_isp.native import MAX_FILTERS, Queue, _core
 
 # In the order of the enums in mosaic_args.h.
 _FORWARD, _ADJOINT, _RESPONSE_GRADIENT, _LOSS = range(4)
@@ -22,7 +23,7 @@ def real_dtype(image: Tensor) -> torch.dtype:
     return torch.float64 if image.dtype == torch.float64 else torch.float32
 
 
-def queue_for(tensor: Tensor) -> tuple[int, int]:
+def queue_for(tensor: Tensor) -> Queue:
     if tensor.is_cpu:
         return -1, torch.get_num_threads()
     if tensor.is_cuda:
@@ -71,13 +72,6 @@ def check(
         raise ValueError(f"the CFA is on {found}, but {name} is on {device}: use cfa.to()")
 
 
-def check_weights(weights: Sequence[float], responses: Tensor) -> None:
-    if len(weights) != responses.shape[0]:
-        raise ValueError(
-            f"there are {len(weights)} weights for the CFA's {responses.shape[0]} filters"
-        )
-
-
 def is_interleaved(rgb: Tensor) -> bool:
     return not rgb.is_contiguous() and rgb.stride(1) == 1
 
@@ -107,10 +101,11 @@ def _launch(
     raw: Tensor,
     indices: Tensor,
     responses: Tensor,
-    result: Tensor | None = None,
-    weights: Sequence[float] = (),
     site_weights: Tensor | None = None,
+    weights: Sequence[float] = (),
     mean: bool = False,
+    *,
+    result: Tensor | None = None,
     gradient: Tensor | None = None,
     gradient_scale: Tensor | None = None,
     holds_unit_gradient: bool = False,
@@ -127,24 +122,24 @@ def _launch(
         sums = rgb.new_empty(result.numel() * _core.CUDA_BLOCKS, dtype=torch.float64)
     _core.mosaic(
         queue,
-        kernel,
-        _DTYPES[rgb.dtype],
-        interleaved,
-        batch,
-        sites,
-        table.numel() // 3,
-        copies[0].data_ptr(),
-        _batched(indices, sites, copies),
-        _batched(rgb, 3 * sites, copies, interleaved),
-        _batched(raw, sites, copies),
-        0 if result is None else result.data_ptr(),
-        0 if sums is None else sums.data_ptr(),
-        weights,
-        _ABSENT if site_weights is None else _batched(site_weights, sites, copies),
-        (1 / (batch * sites) if batch * sites else math.nan) if mean else 1.0,
-        _ABSENT if gradient is None else (gradient.data_ptr(), 3 * sites),
-        0 if gradient_scale is None else gradient_scale.data_ptr(),
-        holds_unit_gradient,
+        kernel=kernel,
+        dtype=_DTYPES[rgb.dtype],
+        interleaved=interleaved,
+        batch=batch,
+        sites=sites,
+        filters=table.numel() // 3,
+        table=copies[0].data_ptr(),
+        indices=_batched(indices, sites, copies),
+        rgb=_batched(rgb, 3 * sites, copies, interleaved),
+        raw=_batched(raw, sites, copies),
+        result=0 if result is None else result.data_ptr(),
+        partial_sums=0 if sums is None else sums.data_ptr(),
+        filter_weights=weights,
+        site_weights=_ABSENT if site_weights is None else _batched(site_weights, sites, copies),
+        loss_scale=(1 / (batch * sites) if batch * sites else math.nan) if mean else 1.0,
+        gradient=_ABSENT if gradient is None else (gradient.data_ptr(), 3 * sites),
+        gradient_scale=0 if gradient_scale is None else gradient_scale.data_ptr(),
+        holds_unit_gradient=holds_unit_gradient,
     )
 
 
@@ -173,83 +168,63 @@ def response_gradient(
     check(rgb, raw, indices, responses)
     result = rgb.new_empty(responses.shape, dtype=real_dtype(rgb))
     if not fake:
-        _launch(_RESPONSE_GRADIENT, is_interleaved(rgb), rgb, raw, indices, responses, result)
+        _launch(
+            _RESPONSE_GRADIENT, is_interleaved(rgb), rgb, raw, indices, responses, result=result
+        )
     return result.to(responses.dtype)
 
 
+class LossInputs(NamedTuple):
+    """The arguments of the loss op, in its order."""
+
+    rgb: Tensor
+    raw: Tensor
+    indices: Tensor
+    responses: Tensor
+    site_weights: Tensor | None
+    weights: Sequence[float]
+    mean: bool
+
+    def check(self) -> None:
+        check(*self[:5])
+        if len(self.weights) != (filters := self.responses.shape[0]):
+            raise ValueError(
+                f"there are {len(self.weights)} weights for the CFA's {filters} filters"
+            )
+
+
 def loss(
-    rgb: Tensor,
-    raw: Tensor,
-    indices: Tensor,
-    responses: Tensor,
-    site_weights: Tensor | None,
-    weights: Sequence[float],
-    mean: bool,
-    *,
-    with_gradient: bool = False,
-    fake: bool = False,
+    inputs: LossInputs, *, with_gradient: bool = False, fake: bool = False
 ) -> tuple[Tensor, Tensor | None]:
     """The loss and, from the same pass if asked, its gradient by `rgb`."""
-    check(rgb, raw, indices, responses, site_weights)
-    check_weights(weights, responses)
-    interleaved = is_interleaved(rgb)
-    value = rgb.new_empty((), dtype=real_dtype(rgb))
-    gradient = _empty_rgb(rgb, interleaved) if with_gradient else None
+    inputs.check()
+    interleaved = is_interleaved(inputs.rgb)
+    value = inputs.rgb.new_empty((), dtype=real_dtype(inputs.rgb))
+    gradient = _empty_rgb(inputs.rgb, interleaved) if with_gradient else None
     if not fake:
-        _launch(
-            _LOSS,
-            interleaved,
-            rgb,
-            raw,
-            indices,
-            responses,
-            value,
-            weights,
-            site_weights,
-            mean,
-            gradient,
-        )
+        _launch(_LOSS, interleaved, *inputs, result=value, gradient=gradient)
     return value, gradient
 
 
 def loss_gradient(
-    scale: Tensor,
-    rgb: Tensor,
-    raw: Tensor,
-    indices: Tensor,
-    responses: Tensor,
-    site_weights: Tensor | None,
-    weights: Sequence[float],
-    mean: bool,
-    *,
-    unit_gradient: Tensor | None = None,
-    fake: bool = False,
+    scale: Tensor, inputs: LossInputs, *, unit_gradient: Tensor | None = None, fake: bool = False
 ) -> Tensor:
     """`scale` times the gradient by `rgb`, written over the `unit_gradient` that `loss` made.
 
     It is calculated afresh, not multiplied, so that loss scaling still saves float16 gradients.
     """
-    check(rgb, raw, indices, responses, site_weights)
-    check_weights(weights, responses)
+    inputs.check()
     if scale.numel() != 1:
         raise ValueError(f"the gradient's scale must be one number, not {tuple(scale.shape)}")
-    reuse = unit_gradient is not None
-    interleaved = is_interleaved(rgb if unit_gradient is None else unit_gradient)
-    gradient = _empty_rgb(rgb, interleaved) if unit_gradient is None else unit_gradient
+    interleaved = is_interleaved(inputs.rgb if unit_gradient is None else unit_gradient)
+    gradient = _empty_rgb(inputs.rgb, interleaved) if unit_gradient is None else unit_gradient
     if not fake:
         _launch(
             _LOSS,
             interleaved,
-            rgb,
-            raw,
-            indices,
-            responses,
-            None,
-            weights,
-            site_weights,
-            mean,
-            gradient,
-            scale,
-            reuse,
+            *inputs,
+            gradient=gradient,
+            gradient_scale=scale,
+            holds_unit_gradient=unit_gradient is not None,
         )
     return gradient

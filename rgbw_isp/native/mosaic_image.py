@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.native import MAX_FILTERS, _core, thread_count
+from rgbw_isp.native import MAX_FILTERS, _core, cpu_queue
 
 
 def _launch(
@@ -14,7 +14,7 @@ def _launch(
     indices: np.ndarray,
     responses: np.ndarray,
     noise: np.ndarray,
-    *rest: Any,
+    **fields: Any,
 ) -> None:
     raw, responses, noise = (np.ascontiguousarray(a, np.float32) for a in (raw, responses, noise))
     indices, filters = np.ascontiguousarray(indices, np.uint8), len(responses)
@@ -24,8 +24,9 @@ def _launch(
         raise ValueError("the responses must be (K, 3) and the noise (K, 2)")
     if not indices.max(initial=0) < filters <= MAX_FILTERS:
         raise ValueError(f"the CFA has an index outside its table of {filters} filters")
-    image = raw.ctypes.data, indices.ctypes.data, filters, responses.ctypes.data, noise.ctypes.data
-    kernel(thread_count(), (*raw.shape, *image), *rest)
+    arrays = {"samples": raw, "indices": indices, "responses": responses, "noise": noise}
+    fields |= {name: array.ctypes.data for name, array in arrays.items()}
+    kernel(cpu_queue(), height=len(raw), width=raw.shape[1], filters=filters, **fields)
 
 
 def classic(
@@ -36,8 +37,10 @@ def classic(
     gains: np.ndarray,
 ) -> np.ndarray:
     """(3, H, W) colours, times `gains`, from an (H, W) mosaic and a `Noise.table`."""
-    rgb = np.empty((3, *raw.shape), np.float32)
-    _launch(_core.classic, raw, indices, responses, noise, gains.tolist(), rgb.ctypes.data)
+    rgb, gains = np.empty((3, *raw.shape), np.float32), np.array(gains, np.float32).reshape(3)
+    _launch(
+        _core.classic, raw, indices, responses, noise, gains=gains.ctypes.data, rgb=rgb.ctypes.data
+    )
     return rgb
 
 
@@ -47,7 +50,7 @@ def fill_sites(
     """A copy of the mosaic in which the masked sites are predicted from their neighbours."""
     filled = np.array(raw, np.float32, order="C")
     mask = np.ascontiguousarray(np.broadcast_to(mask, raw.shape), bool)
-    _launch(_core.fill_sites, filled, indices, responses, responses[:, :2], mask.ctypes.data)
+    _launch(_core.fill_sites, filled, indices, responses, responses[:, :2], mask=mask.ctypes.data)
     return filled
 
 
@@ -56,5 +59,13 @@ def find_defects(
 ) -> np.ndarray:
     """A mask of the lone sites over `threshold` noise sigmas outside their neighbours' range."""
     mask = np.empty(raw.shape, bool)
-    _launch(_core.find_defects, raw, indices, responses, noise, threshold, mask.ctypes.data)
+    _launch(
+        _core.find_defects,
+        raw,
+        indices,
+        responses,
+        noise,
+        threshold=threshold,
+        mask=mask.ctypes.data,
+    )
     return mask

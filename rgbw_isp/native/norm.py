@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rgbw_isp.native import _core
+from rgbw_isp.native import _core, cpu_queue
 
 
 def supports(image: Tensor) -> bool:
@@ -34,6 +34,14 @@ def run_pass(
     for row, factor in zip(table, factors, strict=False):
         row.copy_(factor)
     sums = image.new_empty(height, 2, channels)
-    addresses = (0 if part is None else part.data_ptr() for part in (*images, table, sums))
-    _core.norm(torch.get_num_threads(), height, width, channels, margin, slope, *addresses)
+    arrays = {
+        "image": image,
+        "gradient": gradient,
+        "output": output,
+        "factors": table,
+        "sums": sums,
+    }
+    addresses = {name: 0 if part is None else part.data_ptr() for name, part in arrays.items()}
+    sizes = {"height": height, "width": width, "channels": channels}
+    _core.norm(cpu_queue(), margin=margin, slope=slope, **sizes, **addresses)
     return sums.sum(0, dtype=torch.float64)

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.native import _core
-
-Window = tuple[int, int, int, int]  # top, left, height, width
+from rgbw_isp.native import Queue, _core
 
 MAX_CELL_SITES = 4096
 
@@ -23,15 +21,15 @@ def _apportion(sites: int, shares: Sequence[Fraction]) -> list[int]:
 
 
 def fill(
-    queue: tuple[int, int],
+    queue: Queue,
     address: int,
     size: tuple[int, int],
-    window: Window,
+    window: tuple[int, int, int, int],
     ratio: Sequence[float],
     seed: int,
     stratified: bool,
 ) -> None:
-    """Write `window` of the CFA into the dense uint8 array at `address`."""
+    """Write `window` (top, left, height, width) of the CFA to the uint8 array at `address`."""
     sites = size[0] * size[1]
     if not window[2] * window[3]:
         return
@@ -45,5 +43,15 @@ def fill(
             raise InputError(
                 f"a stratified ratio must be whole numbers that sum to at most {MAX_CELL_SITES}"
             )
-    counts = _apportion(cell, shares), _apportion(sites % cell, shares)
-    _core.random_cfa(queue, address, *window, *size, band, seed % 2**64, *counts)
+    _core.random_cfa(
+        queue,
+        indices=address,
+        **dict(zip(("top", "left", "rows", "columns"), window, strict=True)),
+        height=size[0],
+        width=size[1],
+        band=band,
+        seed=seed % 2**64,
+        filters=len(shares),
+        whole=_apportion(cell, shares),
+        last=_apportion(sites % cell, shares),
+    )

@@ -6,6 +6,7 @@ step of gradient descent on the mosaic loss. Inputs are divided by the local con
 result scales with exposure.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from torch.nn import functional
 from rgbw_isp.nn.filters import gaussian_blur, halve
 from rgbw_isp.nn.smooth_color import enlarge, smooth_colors
 from rgbw_isp.ops.conv import conv3x3, to_first, to_last
-from rgbw_isp.ops.sites import Sites
+from rgbw_isp.ops.sites import Sites, turn, unturn
 
 # A frame's sides are multiples of this; so are the corners of tiles that must agree with it.
 ALIGNMENT = 4
@@ -135,6 +136,12 @@ class Network(nn.Module):
         """(N, 3, H, W) colours."""
         base, contrast, detail, _ = self.analyse(sites)
         return base + contrast * detail
+
+    @torch.no_grad()
+    def averaged(self, sites: Sites, symmetries: Sequence[int]) -> Tensor:
+        """The mean of the colours from mirrored and turned copies of the sites."""
+        results = (unturn(self(Sites(*(turn(plane, s) for plane in sites))), s) for s in symmetries)
+        return sum(results, torch.zeros(())) / len(symmetries)
 
 
 def _features(sites: Sites) -> tuple[list[Tensor], Tensor, Tensor]:

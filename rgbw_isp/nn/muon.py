@@ -1,6 +1,10 @@
-"""The optimiser for training and for the per-frame fit."""
+"""The optimiser for training and for the per-frame fit, and the one loop that runs it.
+
+The method is that of Jordan and others, "Muon: An optimizer for hidden layers in neural networks".
+"""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -71,6 +75,14 @@ class Muon:
             for number, update in zip(numbers, updates.reshape(ahead.shape), strict=True):
                 parameter = self.parameters[number].mul_(1 - rate * self.weight_decay)
                 parameter.sub_(update.movedim(-1, 1), alpha=rate * max(1, aspect) ** 0.5)
+
+    def descend(
+        self, loss: Callable[[int], Tensor], rate: Callable[[int], float], steps: int
+    ) -> Iterator[int]:
+        """Go on until `steps` are done, and give the count after each. Steps count from 1."""
+        for step in range(self.steps + 1, steps + 1):
+            self.step(loss(step), rate(step))
+            yield step
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name. With `steps`, they are all that a checkpoint needs."""

@@ -12,17 +12,17 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from rgbw_isp.base.atomic import atomic_write
-from rgbw_isp.base.errors import InputError, check_version
-from rgbw_isp.io.source import reading
+from rgbw_isp.base.atomic import PathLike, atomic_write
+from rgbw_isp.base.errors import InputError, check_version, reading
 from rgbw_isp.nn.demosaicer import Network
 
-SHIPPED = {
-    name: Path(__file__).parent / "shipped" / f"{name}.safetensors" for name in ("dip", "fast")
-}
 FORMAT_VERSION = 1
 
 Model = TypeVar("Model", bound=nn.Module)
+
+
+def shipped(name: str) -> Path:
+    return Path(__file__).parent / "shipped" / f"{name}.safetensors"
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **description: Any) -> None:
@@ -67,13 +67,15 @@ def _build(path: Path, kind: Any, purpose: str, stamp: tuple[int, ...]) -> Any:
     return network
 
 
-def load_model(path: Path, kind: type[Model], purpose: str) -> Model:
+def load_model(source: PathLike | Model, kind: type[Model], purpose: str) -> Model:
     """A copy for the caller to keep. A file is read once, however many frames use it."""
-    with reading(path):
+    if isinstance(source, nn.Module):
+        return copy.deepcopy(source)
+    with reading(path := Path(source)):
         status = path.stat()
     stamp = status.st_ino, status.st_size, status.st_mtime_ns
     return copy.deepcopy(_build(path.absolute(), cast(Hashable, kind), purpose, stamp))
 
 
-def load_network(path: Path) -> Network:
-    return load_model(path, Network, "dip or fast")
+def load_network(source: PathLike | Network) -> Network:
+    return load_model(source, Network, "dip or fast")

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.model.layouts import PAPER_RATIO, RandomLayout, Tile, parse_pattern, response_table
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.layouts import PAPER_RATIO, RandomLayout, Tile, parse_layout, response_table
 from rgbw_isp.native import MAX_FILTERS
 from rgbw_isp.native.mosaic import queue_for
-from rgbw_isp.native.random_cfa import Window
 
 Device = torch.device | str | int | None
 Responses = Tensor | np.ndarray | Sequence[Sequence[float]]
@@ -35,6 +35,10 @@ class CFA:
 
     `indices` is (H, W), or (N, H, W) for a CFA per sample. `responses` is (K, 3) with K up to 16,
     and may require a gradient. Without it, indices 0..6 mean R, G, B, W, C, M, Y.
+
+    >>> CFA.named("rggb", 2, 4).indices
+    tensor([[0, 1, 0, 1],
+            [1, 2, 1, 2]], dtype=torch.uint8)
     """
 
     indices: Tensor
@@ -87,7 +91,7 @@ class CFA:
         *,
         ratio: Sequence[float] = PAPER_RATIO,
         stratified: bool = False,
-        window: Window | None = None,
+        window: tuple[int, int, int, int] | None = None,
         responses: Responses | None = None,
         white_response: Sequence[float] | None = None,
         device: Device = None,
@@ -99,9 +103,9 @@ class CFA:
         """
         _check_size(height, width)
         layout = RandomLayout(seed, tuple(ratio), stratified)
-        top, left, rows, columns = window = window or (0, 0, height, width)
+        top, left, rows, columns = window = Box(*window or (0, 0, height, width))
         if min(window) < 0 or top + rows > height or left + columns > width:
-            raise InputError(f"the window {window} lies outside the {height} x {width} CFA")
+            raise InputError(f"the window {tuple(window)} lies outside the {height} x {width} CFA")
         table = _table(layout.filters, responses, white_response)
         if len(table) < layout.filters:
             raise InputError(f"the ratio has {layout.filters} parts for {len(table)} responses")
@@ -120,7 +124,7 @@ class CFA:
         device: Device = None,
     ) -> "CFA":
         """Repeat a tile of letters ("RG/GB"), or a named one ("kodak"), from the top left."""
-        if not isinstance(parse_pattern(tile), Tile):
+        if not isinstance(parse_layout(tile), Tile):
             raise InputError(f"{tile!r} is not a tile: use CFA.random or CFA.named")
         return cls.named(tile, height, width, white_response=white_response, device=device)
 
@@ -137,9 +141,9 @@ class CFA:
     ) -> "CFA":
         """Any name or tile that `--cfa` takes, "random" and "stratified" included."""
         _check_size(height, width)
-        pattern = parse_pattern(name, seed)
-        indices = torch.as_tensor(pattern.indices(height, width), device=device)
-        table = _table(pattern.filters, None, white_response)
+        layout = parse_layout(name, seed)
+        indices = torch.as_tensor(layout.indices(height, width), device=device)
+        table = _table(layout.filters, None, white_response)
         return cls.unchecked(indices, table.to(indices.device))
 
     @property
@@ -151,6 +155,7 @@ class CFA:
         return self.indices.device
 
     def to(self, device: Device) -> "CFA":
+        """The same CFA on another device."""
         indices = self.indices.to(device=device)
         return CFA.unchecked(indices, self.responses.to(indices.device))
 
@@ -162,6 +167,7 @@ class CFA:
         return CFA.unchecked(self.indices, table.to(self.device))
 
     def crop(self, top: int, left: int, height: int, width: int) -> "CFA":
+        """The CFA of `image[..., top : top + height, left : left + width]`."""
         indices = self.indices.narrow(-2, top, height).narrow(-1, left, width)
         return CFA.unchecked(indices.contiguous(), self.responses)
 
@@ -196,4 +202,4 @@ torch.utils._pytree.register_pytree_node(
         None,
     ),
 )
-torch.serialization.add_safe_globals([CFA])
+torch.serialization.add_safe_globals([CFA, (CFA, "rgbw_isp.cfa.CFA")])  # as 0.2 saved it

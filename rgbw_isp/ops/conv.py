@@ -1,4 +1,8 @@
-"""The 3x3 convolution that the networks spend their time in."""
+"""The 3x3 convolution that the networks spend their time in.
+
+On a CPU it uses Winograd's minimal filtering, as Lavin and Gray apply it in "Fast Algorithms for
+Convolutional Neural Networks".
+"""
 
 from typing import Any
 

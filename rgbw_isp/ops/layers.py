@@ -10,6 +10,7 @@ from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.linear import check_arguments, mosaic, mosaic_adjoint
 from rgbw_isp.ops.loss import Reduction, mosaic_loss
+from rgbw_isp.ops.noise import with_noise
 
 
 class _CfaModule(nn.Module):
@@ -34,7 +35,11 @@ class _CfaModule(nn.Module):
 
 
 class Mosaic(_CfaModule):
-    """`mosaic` as a layer. With `learnable=True` the filter responses are a parameter."""
+    """`mosaic` as a layer. With `learnable=True` the filter responses are a parameter.
+
+    >>> Mosaic(CFA.named("kodak", 8, 8))(torch.rand(2, 3, 8, 8)).shape
+    torch.Size([2, 1, 8, 8])
+    """
 
     def forward(self, rgb: Tensor) -> Tensor:
         return mosaic(rgb, self.cfa)
@@ -44,7 +49,12 @@ class Mosaic(_CfaModule):
 
 
 class MosaicLoss(_CfaModule):
-    """`mosaic_loss` as a layer. `weights` is a plain attribute, so a schedule can set it."""
+    """`mosaic_loss` as a layer. `weights` is a plain attribute, so a schedule can set it.
+
+    >>> loss = MosaicLoss(CFA.named("rggb", 2, 2), reduction="mean")
+    >>> loss(torch.ones(1, 3, 2, 2), torch.zeros(1, 1, 2, 2))
+    tensor(1.)
+    """
 
     def __init__(
         self, cfa: CFA, weights: Sequence[float] | None = None, *, reduction: Reduction = "sum"
@@ -58,18 +68,15 @@ class MosaicLoss(_CfaModule):
         )
 
 
-def noise_sigma(signal: Tensor, indices: Tensor, table: Tensor) -> Tensor:
-    """Each site's standard deviation, for (N, 1, H, W) `signal` and a `Noise.table`."""
-    read_variance, shot = table[indices.int()].unsqueeze(-4).unbind(-1)
-    # The floor keeps the root's derivative finite where there is no noise.
-    return (read_variance + shot * signal.clamp(min=0)).clamp(min=1e-30).sqrt()
-
-
 class SensorNoise(_CfaModule):
     """Adds Gaussian noise of variance `shot * signal + read**2` to a mosaic.
 
     The noise is part of the sensor, so `eval()` does not turn it off. Gradients flow through the
-    signal's effect on the shot noise.
+    signal's effect on the shot noise. The input and the result are (N, 1, H, W).
+
+    >>> noise = SensorNoise(CFA.named("rggb", 256, 256), 0.1)
+    >>> round(noise(torch.zeros(1, 1, 256, 256)).std().item(), 2)
+    0.1
     """
 
     noise_table: Tensor
@@ -84,6 +91,5 @@ class SensorNoise(_CfaModule):
     def forward(self, raw: Tensor, generator: torch.Generator | None = None) -> Tensor:
         kernels.check(None, raw, self.indices, self.responses)
         real = kernels.real_dtype(raw)
-        sigma = noise_sigma(raw.to(real), self.indices, self.noise_table.to(real) ** 2)
-        draws = torch.randn(raw.shape, generator=generator, dtype=real, device=raw.device)
-        return (raw + sigma * draws).to(raw.dtype)
+        table = self.noise_table.to(real) ** 2
+        return with_noise(raw.to(real), self.indices, table, generator).to(raw.dtype)

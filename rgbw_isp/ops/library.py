@@ -6,14 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import has_torch_function
 
 # `define` and `impl`, because `custom_op` imports torch._dynamo, which takes a second.
 _LIBRARY = torch.library.Library("rgbw_isp", "DEF")
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
-def define_op(schema: str, launcher: Callable[..., Any], rules: Any = None) -> Any:
-    """Register a launcher, its fake form and, from an autograd Function, its derivative."""
+def define_op(
+    schema: str, launcher: Callable[..., Any], rules: Any = None, joins: bool = False
+) -> Any:
+    """Register a launcher, its fake form and, from an autograd Function, its derivative.
+
+    `joins` says that the op takes an image, indices and a table, and treats each sample alone.
+    """
     name = _LIBRARY.define(schema)
     for backend in ("CPU", "CUDA"):
         _LIBRARY.impl(name, launcher, backend)
@@ -23,21 +29,20 @@ def define_op(schema: str, launcher: Callable[..., Any], rules: Any = None) -> A
         torch.library.register_autograd(
             op, rules.backward, setup_context=rules.setup_context, lib=_LIBRARY
         )
-    torch.library.register_vmap(op, functools.partial(map_by_sample, op), lib=_LIBRARY)
+    torch.library.register_vmap(op, functools.partial(map_by_sample, op, joins), lib=_LIBRARY)
     return op
 
 
-def map_by_sample(op: Any, info: Any, dims: tuple[Any, ...], *args: Any) -> tuple[Tensor, int]:
+def map_by_sample(
+    op: Any, joins: bool, info: Any, dims: tuple[Any, ...], *args: Any
+) -> tuple[Tensor, int]:
     """The vmap rule. Mapped images join the batch; a mapped table or a sum needs a call each."""
     size = info.batch_size
     args = tuple(
         a.movedim(d, 0) if isinstance(d, int) else a for a, d in zip(args, dims, strict=True)
     )
     mapped = [isinstance(dim, int) for dim in dims]
-    if (
-        op in (torch.ops.rgbw_isp.mosaic.default, torch.ops.rgbw_isp.mosaic_adjoint.default)
-        and not mapped[2]
-    ):
+    if joins and not mapped[2]:
         image, indices, *rest = args
         image = image if mapped[0] else image.expand(size, *image.shape)
         batch = image.shape[1]
@@ -50,33 +55,35 @@ def map_by_sample(op: Any, info: Any, dims: tuple[Any, ...], *args: Any) -> tupl
     return torch.stack([op(*call) for call in calls]), 0
 
 
-def under_transform() -> bool:
-    """Whether torch.func or forward-mode differentiation is at work."""
-    return (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
-    )
+def has_plain_memory(*tensors: Tensor | None) -> bool:
+    """Whether a launcher may read these tensors itself, without the dispatcher.
+
+    Compilers, tracers, subclasses and modes need to see the op. Meta, zero and batched tensors have
+    no memory, and a negated view holds other values.
+    """
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or has_torch_function(tensors):
+        return False
+    try:
+        for tensor in tensors:
+            if tensor is not None and (
+                type(tensor) not in _PLAIN_TYPES or not tensor.data_ptr() or tensor.is_neg()
+            ):
+                return False
+    except RuntimeError:  # the only public sign of a tensor that has no storage
+        return False
+    return type(torch.empty(0)) is Tensor  # under a fake mode, the outputs would have no memory
 
 
-def has_plain_memory(tensor: Tensor | None) -> bool:
-    """Meta, zero and batched tensors have no memory; a negated view has other values in it."""
-    return tensor is None or (
-        type(tensor) in _PLAIN_TYPES
-        and torch._C._has_storage(tensor)
-        and tensor.data_ptr() != 0
-        and not tensor.is_neg()
-    )
+def try_shortcut(function: Any, tensors: int, *args: Any) -> Tensor | None:
+    """Apply a Function that calls its launcher directly, or return None where that cannot be done.
 
-
-def is_plain_eager(*tensors: Tensor | None) -> bool:
-    """Whether nothing traces, transforms or intercepts, so a launcher may skip the dispatcher."""
-    return not (
-        torch.compiler.is_compiling()
-        or under_transform()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-    ) and all(map(has_plain_memory, tensors))
-
-
-def eager_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
-    """`function.apply` without its Python preamble, which only serves torch.func."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    The first `tensors` arguments are tensors. Going round the dispatcher saves a fifth to a half of
+    a call on a small image, as `benchmarks/op.py --registered` shows.
+    """
+    if not has_plain_memory(*args[:tensors]):
+        return None
+    try:
+        return function.apply(*args)
+    except RuntimeError:
+        # torch.func and forward mode refuse such a Function. A real error recurs on the long way.
+        return None

@@ -12,26 +12,24 @@ from torch import Tensor
 
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.library import define_op, eager_apply, is_plain_eager, under_transform
+from rgbw_isp.ops.library import define_op, map_by_sample, try_shortcut
 
 
 def _differentiable(
     schema: str, launcher: Callable[..., Tensor], rules: Any
 ) -> Callable[..., Tensor]:
-    """One callable for eager code, tracing and torch.func, which each need another wrapper."""
-    op = define_op(schema, launcher, rules)
+    """One callable for plain tensors, for compilers, and for torch.func and forward mode."""
+    op, tensors = define_op(schema, launcher, rules, rules.joins_batches), schema.count("Tensor ")
 
-    class Eager(torch.autograd.Function):
-        # Without a separate setup_context, `apply` skips a slow signature check.
+    class Direct(torch.autograd.Function):
+        backward = staticmethod(rules.backward)
+
         @staticmethod
         def forward(ctx: Any, *args: Any) -> Tensor:
             rules.setup_context(ctx, args, None)
             return launcher(*args)
 
-        backward = staticmethod(rules.backward)
-
-    class Transformed(torch.autograd.Function):
-        generate_vmap_rule = True
+    class Transformable(torch.autograd.Function):
         backward = staticmethod(rules.backward)
 
         @staticmethod
@@ -40,9 +38,9 @@ def _differentiable(
 
         @staticmethod
         def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-            rules.setup_context(ctx, inputs, output, keep_all=True)
-            ctx.save_for_forward(*(arg for arg in inputs if isinstance(arg, Tensor)))
-            ctx.options = tuple(arg for arg in inputs if not isinstance(arg, Tensor))
+            rules.setup_context(ctx, inputs, output)
+            ctx.save_for_forward(*inputs[:tensors])
+            ctx.options = inputs[tensors:]
 
         @staticmethod
         def jvp(ctx: Any, *tangents: Any) -> Tensor:
@@ -50,29 +48,28 @@ def _differentiable(
             first, second = (call(*args[:i], tangents[i], *args[i + 1 :]) for i in rules.linear_in)
             return first + second
 
-    differentiate, tensors = eager_apply(Eager), schema.count("Tensor ")
+        @staticmethod
+        def vmap(*args: Any) -> tuple[Tensor, int]:
+            return map_by_sample(call, rules.joins_batches, *args)
 
     def call(*args: Any) -> Tensor:
-        if not is_plain_eager(*args[:tensors]):
-            return Transformed.apply(*args) if under_transform() else op(*args)
-        return differentiate(*args) if torch.is_grad_enabled() else launcher(*args)
+        if torch.compiler.is_compiling():
+            return op(*args)
+        result = try_shortcut(Direct, tensors, *args)
+        return Transformable.apply(*args) if result is None else result
 
     return call
 
 
 class _MosaicRules:
-    linear_in = (0, 2)
+    linear_in, joins_batches = (0, 2), True
 
     @staticmethod
-    def setup_context(
-        ctx: Any, inputs: tuple[Any, ...], output: Any, keep_all: bool = False
-    ) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         rgb, indices, responses = inputs
         ctx.interleaved = rgb.ndim == 4 and kernels.is_interleaved(rgb)
         # The image is only needed for the table's gradient.
-        ctx.save_for_backward(
-            rgb if keep_all or responses.requires_grad else None, indices, responses
-        )
+        ctx.save_for_backward(rgb if responses.requires_grad else None, indices, responses)
 
     @staticmethod
     def backward(ctx: Any, raw: Tensor) -> tuple[Tensor | None, ...]:
@@ -85,16 +82,12 @@ class _MosaicRules:
 
 
 class _AdjointRules:
-    linear_in = (0, 2)
+    linear_in, joins_batches = (0, 2), True
 
     @staticmethod
-    def setup_context(
-        ctx: Any, inputs: tuple[Any, ...], output: Any, keep_all: bool = False
-    ) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         raw, indices, responses, _ = inputs
-        ctx.save_for_backward(
-            raw if keep_all or responses.requires_grad else None, indices, responses
-        )
+        ctx.save_for_backward(raw if responses.requires_grad else None, indices, responses)
 
     @staticmethod
     def backward(ctx: Any, rgb: Tensor) -> tuple[Tensor | None, ...]:
@@ -108,12 +101,10 @@ class _AdjointRules:
 
 
 class _ResponseGradientRules:
-    linear_in = (0, 1)
+    linear_in, joins_batches = (0, 1), False
 
     @staticmethod
-    def setup_context(
-        ctx: Any, inputs: tuple[Any, ...], output: Any, keep_all: bool = False
-    ) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs)
 
     @staticmethod
@@ -168,6 +159,11 @@ def mosaic_adjoint(raw: Tensor, cfa: CFA, *, channels_last: bool = False) -> Ten
     """The transpose of `mosaic`: `rgb[k] = responses[indices[k]] * raw[k]`.
 
     `raw` is (N, 1, H, W) and the result (N, 3, H, W).
+
+    >>> mosaic_adjoint(torch.tensor([[[[5.0, 7]]]]), CFA.tiled("RG/GB", 1, 2))[0, :, 0]
+    tensor([[5., 0.],
+            [0., 7.],
+            [0., 0.]])
     """
     check_arguments(cfa, raw=raw)
     return spread(raw, cfa.indices, cfa.responses, channels_last)

@@ -5,31 +5,21 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from rgbw_isp.native import mosaic as kernels
+from rgbw_isp.native.mosaic import LossInputs
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.library import (
-    define_op,
-    eager_apply,
-    has_plain_memory,
-    is_plain_eager,
-    under_transform,
-)
+from rgbw_isp.ops.library import define_op, has_plain_memory, try_shortcut
 from rgbw_isp.ops.linear import check_arguments, correlate, sense, spread
 
 Reduction = Literal["sum", "mean"]
-_ONLY_RGB, _NO_OTHERS = (True, *(False,) * 6), (None,) * 6
+_ONLY_RGB = True, *(False,) * 7
 
 
-def _weighted_residual(
-    rgb: Tensor,
-    raw: Tensor,
-    indices: Tensor,
-    responses: Tensor,
-    site_weights: Tensor | None,
-    weights: Sequence[float],
-) -> tuple[Tensor, Tensor, Tensor]:
+def _terms(inputs: LossInputs) -> tuple[Tensor, Tensor, Tensor]:
     """Each site's filter weight, whole weight and residual, from differentiable parts."""
+    rgb, raw, indices, responses, site_weights, weights, _ = inputs
     real = kernels.real_dtype(rgb)
     table = torch.stack([torch.full((), w, dtype=real, device=rgb.device) for w in weights])
     residual = sense(rgb.to(real), indices, responses) - raw.to(real)
@@ -43,19 +33,16 @@ class _LossRules:
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[:5])
-        ctx.options = inputs[5:]
+        ctx.options = inputs[5:7]
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        tensors, needs = ctx.saved_tensors, ctx.needs_input_grad
-        if needs == _ONLY_RGB and not torch.is_grad_enabled():
-            return _loss_gradient_op(scale, *tensors, *ctx.options), *_NO_OTHERS
-
-        (rgb, raw, indices, responses, site_weights), (weights, mean) = tensors, ctx.options
-        filter_weight, weight, residual = _weighted_residual(
-            rgb, raw, indices, responses, site_weights, weights
-        )
-        scale = scale / raw.numel() if mean else scale
+        inputs, needs = LossInputs(*ctx.saved_tensors, *ctx.options), ctx.needs_input_grad
+        rgb, _, indices, responses, *_ = inputs
+        if not any(needs[1:]) and not torch.is_grad_enabled():
+            return _gradient_op(scale, *inputs), *(None,) * 6
+        filter_weight, weight, residual = _terms(inputs)
+        scale = scale / residual.numel() if inputs.mean else scale
         slope = 2 * scale * weight * residual
         return (
             spread(slope, indices, responses, kernels.is_interleaved(rgb)) if needs[0] else None,
@@ -63,19 +50,19 @@ class _LossRules:
             None,
             correlate(rgb.to(slope.dtype), slope, indices, responses) if needs[3] else None,
             scale * filter_weight * residual**2 if needs[4] else None,
-            None,
-            None,
+            *(None,) * 2,
         )
 
 
-class _EagerLoss(torch.autograd.Function):
+class _OnePass(torch.autograd.Function):
     """Makes the image's gradient in the forward pass, while the data is in registers."""
 
     @staticmethod
     def forward(ctx: Any, *args: Any) -> Tensor:
+        *inputs, with_gradients = args
         _LossRules.setup_context(ctx, args, None)
-        only_rgb = ctx.needs_input_grad == _ONLY_RGB
-        value, ctx.unit_gradient = kernels.loss(*args, with_gradient=only_rgb)
+        only_rgb = with_gradients and ctx.needs_input_grad == _ONLY_RGB
+        value, ctx.unit_gradient = kernels.loss(LossInputs(*inputs), with_gradient=only_rgb)
         return value
 
     @staticmethod
@@ -83,25 +70,25 @@ class _EagerLoss(torch.autograd.Function):
         # Autograd may keep the buffer and add to it, so it is handed out only once.
         gradient, ctx.unit_gradient = ctx.unit_gradient, None
         if gradient is None or torch.is_grad_enabled() or not has_plain_memory(scale):
-            return _LossRules.backward(ctx, scale)
+            return *_LossRules.backward(ctx, scale), None
         tensors = ctx.saved_tensors  # raises if one of them has been changed
         if not (scale.is_cpu and scale.item() == 1):
-            kernels.loss_gradient(scale, *tensors, *ctx.options, unit_gradient=gradient)
-        return gradient, *_NO_OTHERS
+            kernels.loss_gradient(scale, LossInputs(*tensors, *ctx.options), unit_gradient=gradient)
+        return gradient, *(None,) * 7
 
 
-_eager_loss = eager_apply(_EagerLoss)
 _ARGUMENTS = (
     "Tensor rgb, Tensor raw, Tensor indices, Tensor responses, Tensor? site_weights, "
     "float[] weights, bool mean"
 )
 _loss_op = define_op(
     f"mosaic_loss({_ARGUMENTS}) -> Tensor",
-    lambda *args, fake=False: kernels.loss(*args, fake=fake)[0],
+    lambda *args, fake=False: kernels.loss(LossInputs(*args), fake=fake)[0],
     _LossRules,
 )
-_loss_gradient_op = define_op(
-    f"mosaic_loss_gradient(Tensor scale, {_ARGUMENTS}) -> Tensor", kernels.loss_gradient
+_gradient_op = define_op(
+    f"mosaic_loss_gradient(Tensor scale, {_ARGUMENTS}) -> Tensor",
+    lambda scale, *args, fake=False: kernels.loss_gradient(scale, LossInputs(*args), fake=fake),
 )
 
 
@@ -116,6 +103,11 @@ def _broadcast_site_weights(site_weights: Tensor, raw: Tensor) -> Tensor:
             f"site_weights is {tuple(site_weights.shape)}, but raw is {tuple(raw.shape)}"
         )
     return shaped.to(kernels.real_dtype(raw)).expand(raw.shape)
+
+
+def _are_constants(weights: Tensor) -> bool:
+    plain = has_plain_memory(weights) and weights.is_cpu and not weights.requires_grad
+    return plain and unpack_dual(weights).tangent is None
 
 
 def mosaic_loss(
@@ -146,29 +138,22 @@ def mosaic_loss(
         rgb, raw = rgb.to(common), raw.to(common)
     if site_weights is not None:
         site_weights = _broadcast_site_weights(site_weights, raw)
-    eager = is_plain_eager(rgb, raw, indices, responses, site_weights)
-
-    if isinstance(weights, Tensor):
-        if weights.shape != responses.shape[:1]:
-            raise ValueError(
-                f"weights is {tuple(weights.shape)}, but the CFA has {len(responses)} filters"
-            )
-        if eager and weights.is_cpu and not weights.requires_grad:
-            weights = weights.tolist()
-        else:
-            by_site = _broadcast_site_weights(weights.to(indices.device)[indices.long()], raw)
-            site_weights = by_site if site_weights is None else by_site * site_weights
-            weights = None
+    if isinstance(weights, Tensor) and weights.shape != responses.shape[:1]:
+        raise ValueError(
+            f"weights is {tuple(weights.shape)}, but the CFA has {len(responses)} filters"
+        )
+    if isinstance(weights, Tensor) and not _are_constants(weights):
+        # Site by site, the weights keep their derivatives, and no GPU is waited for.
+        by_site = _broadcast_site_weights(weights.to(indices.device)[indices.int()], raw)
+        site_weights, weights = by_site if site_weights is None else by_site * site_weights, None
     by_filter = [1.0] * responses.shape[0] if weights is None else list(map(float, weights))
 
     args = rgb, raw, indices, responses, site_weights, by_filter, reduction == "mean"
-    if eager and torch.is_grad_enabled():
-        return _eager_loss(*args)
-    if eager:
-        return kernels.loss(*args)[0]
-    if under_transform():
-        kernels.check(*args[:5])
-        kernels.check_weights(by_filter, responses)
-        _, weight, residual = _weighted_residual(*args[:6])
-        return getattr(weight * residual**2, reduction)()
-    return _loss_op(*args)
+    if torch.compiler.is_compiling():
+        return _loss_op(*args)
+    if (value := try_shortcut(_OnePass, 5, *args, torch.is_grad_enabled())) is not None:
+        return value
+    # From `mosaic` and ordinary ops, which every transform can follow.
+    LossInputs(*args).check()
+    _, weight, residual = _terms(LossInputs(*args))
+    return getattr(weight * residual**2, reduction)()

@@ -1,11 +1,22 @@
-"""A mosaic as planes that describe each site in full, so that they crop and flip together."""
+"""A raw image as tensors: planes that describe each site, so they crop and flip together."""
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.ops.cfa import CFA
+from rgbw_isp.ops.noise import Generator, draw_noise
+
+
+def window(plane: np.ndarray, box: Box, device: torch.device) -> Tensor:
+    """A copy of part of an (H, W) plane, mirrored where it runs past the bottom or the right."""
+    part = box.of(plane)
+    beyond = (0, box.height - part.shape[0]), (0, box.width - part.shape[1])
+    return torch.from_numpy(np.pad(part, beyond, "reflect")).to(device)
 
 
 class Sites(NamedTuple):
@@ -39,11 +50,24 @@ class Sites(NamedTuple):
         return cls(*planes.split([1, 3, 1, 1], 1))
 
     @classmethod
+    def of(cls, raw: RawImage, box: Box, device: torch.device) -> "Sites":
+        """A `window` of a raw image, as a batch of one."""
+        responses, noise = (
+            torch.tensor(a, device=device) for a in (raw.responses, raw.noise_table)
+        )
+        cfa = CFA.unchecked(window(raw.indices, box, device), responses)
+        missing = None if raw.missing is None else window(raw.missing, box, device)
+        return cls.describe(window(raw.samples, box, device)[None, None], cfa, noise, missing)
+
+    @classmethod
     def join(cls, parts: list["Sites"]) -> "Sites":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     def variance(self, signal: Tensor) -> Tensor:
         return self.read_variance + self.shot * signal.clamp(min=0)
+
+    def noise(self, signal: Tensor, generator: Generator) -> Tensor:
+        return draw_noise(signal, self.read_variance, self.shot, generator)
 
     def sense(self, rgb: Tensor) -> Tensor:
         return (self.response * rgb).sum(1, keepdim=True)

@@ -1,48 +1,25 @@
 """The ISP graph and its stages."""
 
-from rgbw_isp.pipeline.color_stages import (
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.pipeline.pipeline import Pipeline
+from rgbw_isp.pipeline.stage import Function, Stage
+from rgbw_isp.pipeline.stages.branch import Branch
+from rgbw_isp.pipeline.stages.color import (
     ColorMatrix,
     Encode,
     Exposure,
     Highlights,
-    Orient,
-    Resize,
     Sharpen,
     ToneCurve,
     WhiteBalance,
 )
-from rgbw_isp.pipeline.graph import Branch
-from rgbw_isp.pipeline.pipeline import Pipeline
-from rgbw_isp.pipeline.raw_stages import (
-    Crop,
-    Demosaic,
-    LensShading,
-    Levels,
-    Linearize,
-    Read,
-    RepairDefects,
-)
-from rgbw_isp.pipeline.stage import Function, Stage
+from rgbw_isp.pipeline.stages.corrections import LensShading, RepairDefects
+from rgbw_isp.pipeline.stages.demosaic import Demosaic
+from rgbw_isp.pipeline.stages.geometry import Crop, Orient, Resize
+from rgbw_isp.pipeline.stages.reading import Levels, Linearize, Read
 
 __all__ = [
-    "Branch",
-    "ColorMatrix",
-    "Crop",
-    "Demosaic",
-    "Encode",
-    "Exposure",
-    "Function",
-    "Highlights",
-    "LensShading",
-    "Levels",
-    "Linearize",
-    "Orient",
-    "Pipeline",
-    "Read",
-    "RepairDefects",
-    "Resize",
-    "Sharpen",
-    "Stage",
-    "ToneCurve",
-    "WhiteBalance",
-]
+    "Branch", "ColorMatrix", "Crop", "Demosaic", "Encode", "Exposure", "Function", "Highlights",
+    "LensShading", "Levels", "Linearize", "Orient", "Pipeline", "Progress", "Read", "RepairDefects",
+    "Resize", "Sharpen", "Stage", "ToneCurve", "WhiteBalance",
+]  # fmt: skip

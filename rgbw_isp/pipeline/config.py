@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rgbw_isp.base.errors import InputError, check_version
-from rgbw_isp.pipeline.graph import stage_from_config
-from rgbw_isp.pipeline.stage import Stage
+from rgbw_isp.pipeline.stage import Stage, stage_from_config
 
 FORMAT_VERSION = 1
 MAX_CONFIG_BYTES = 4_000_000

@@ -5,21 +5,23 @@ import hashlib
 import json
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rgbw_isp.base.atomic import check_output, make_folder
+from rgbw_isp.base.atomic import PathLike, check_output, make_folder
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import collecting
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.base.threads import Background
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.pipeline.graph import Branch, open_source, run_stage
-from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_marked
+from rgbw_isp.pipeline.config import describe
+from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_dng, is_marked, stages_for
+from rgbw_isp.pipeline.runner import open_source, run_stages
 from rgbw_isp.pipeline.stage import Stage
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Job:
     """Plain values, so that it can be sent to another machine."""
 
@@ -29,19 +31,26 @@ class Job:
     description: dict[str, Any]  # of the pipeline, to keep in the pictures
     force: bool = False
     bayer: bool = False
-    dump: Path | None = None
+    snapshots: Path | None = None  # a folder for each stage's image
     protect: Sequence[Path] = ()
     # A digest of the settings. With one, outputs made from the same source and digest are kept.
     recipe: str | None = None
 
-    def with_stages(self, change: Callable[[Stage], Stage]) -> "Job":
-        stages = [
-            stage.model_copy(update={"stages": tuple(map(change, stage.stages))})
-            if isinstance(stage, Branch)
-            else change(stage)
-            for stage in self.stages
-        ]
-        return replace(self, stages=stages)
+    @classmethod
+    def planned(
+        cls,
+        stages: Sequence[Stage],
+        source: Path | Frame,
+        output: Path,
+        force: bool,
+        bayer: bool,
+        snapshots: PathLike | None,
+    ) -> "Job":
+        """The job for those of the stages that the output needs, once they are known to suit it."""
+        if bayer and not is_dng(output):
+            raise InputError(f"a Bayer mosaic is written as a .dng, not as {output}")
+        stages, folder = stages_for(output, stages), Path(snapshots) if snapshots else None
+        return cls(source, output, stages, describe(stages), force, bayer, folder)
 
 
 @dataclass
@@ -83,9 +92,9 @@ class _Run:
         if isinstance(job.source, Path):
             inputs.append(job.source)
             self.fingerprint = file_digest(job.source, job.recipe) if job.recipe else ""
-        self.outputs = Outputs(job.output, self.stages, job.dump, self.open_files)
-        if job.dump:
-            make_folder(job.dump)
+        self.outputs = Outputs(job.output, self.stages, job.snapshots, self.open_files)
+        if job.snapshots:
+            make_folder(job.snapshots)
         files = self.outcome.files = self.outputs.files(frames)
         own = [bool(self.fingerprint) and is_marked(file, self.fingerprint) for file in files]
         self.outcome.skipped = all(own) and not job.force
@@ -99,7 +108,7 @@ class _Run:
             frames, self.stages = open_source(self.job.stages, self.job.source, None)
             frame: Frame | None = next(frames)
             assert frame
-            self._claim_outputs(frame.tags.frames)
+            self._claim_outputs(frame.shot.frames)
         number = 0
         while not (self.outcome.error or self.outcome.skipped) and frame:
             yield number, frame
@@ -110,9 +119,8 @@ class _Run:
 
     def develop(self, frame: Frame, progress: Progress) -> Frame:
         with self._guarded():
-            for stage in () if self.outcome.error else self.stages:
-                frame = run_stage(stage, frame, progress)
-                self.outputs.write_stage(frame, self.fingerprint)
+            for result in run_stages(() if self.outcome.error else self.stages, frame, progress):
+                self.outputs.write_snapshot(frame := result, self.fingerprint)
         return frame
 
     def write(self, number: int, frame: Frame) -> None:
@@ -156,8 +164,8 @@ def run_jobs(jobs: Iterable[Job], report: Callable[[Outcome], None], progress: P
                 continue
             if not number:
                 unfinished.push(run.open_files)
-            if frame.tags.frames > 1:
-                progress("frames", number, frame.tags.frames)
+            if frame.shot.frames > 1:
+                progress("frames", number, frame.shot.frames)
             frame = run.develop(frame, progress)
             # Waiting here keeps at most one finished frame in memory.
             while writing:

@@ -7,45 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.base.atomic import atomic_write
-from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.atomic import PathLike, atomic_write
+from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.base.notes import note
 from rgbw_isp.base.progress import Progress, silent
-from rgbw_isp.io.raw import PathLike
-from rgbw_isp.io.source import reading
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.pipeline import color_stages, config, raw_stages
-from rgbw_isp.pipeline.graph import check_order, flattened, open_source, run_stage
+from rgbw_isp.pipeline import config
 from rgbw_isp.pipeline.job import Job, run_job
-from rgbw_isp.pipeline.outputs import check_formats, is_dng, stages_for
-from rgbw_isp.pipeline.stage import Function, Stage, as_stage
+from rgbw_isp.pipeline.overrides import DEFAULT_STAGES, configured, position_of
+from rgbw_isp.pipeline.runner import check_order, final_frame, open_source, run_stages
+from rgbw_isp.pipeline.stage import Function, Stage, as_stage, flattened
 
 StageLike = Stage | Callable[[np.ndarray], Any]
-
-DEFAULT_STAGES: tuple[type[Stage], ...] = (
-    raw_stages.Read,
-    raw_stages.Linearize,
-    raw_stages.Levels,
-    raw_stages.RepairDefects,
-    raw_stages.LensShading,
-    raw_stages.Crop,
-    raw_stages.Demosaic,
-    color_stages.Orient,
-    color_stages.WhiteBalance,
-    color_stages.Highlights,
-    color_stages.ColorMatrix,
-    color_stages.Exposure,
-    color_stages.ToneCurve,
-    color_stages.Resize,
-    color_stages.Sharpen,
-    color_stages.Encode,
-)
 
 
 class Pipeline:
     """Stages in a checked order. `Pipeline()` is what `rgbw-isp process` runs.
 
     A pipeline never changes: the editing methods return a new one.
+
+    >>> Pipeline().configure(demosaic={"method": "classic"}).run("raw.tiff").data.dtype
+    dtype('uint16')
     """
 
     def __init__(self, stages: Iterable[StageLike] | None = None) -> None:
@@ -70,70 +52,57 @@ class Pipeline:
         return f"<Pipeline: {' -> '.join(stage.label for stage in self.stages)}>"
 
     def _position(self, name: str) -> int:
-        labels = [stage.label for stage in self.stages]
-        if name not in labels:
-            raise InputError(f"the pipeline has no stage {name!r} (it has: {', '.join(labels)})")
-        return labels.index(name)
+        return position_of(self.stages, name)
 
     def _splice(self, start: int, end: int, stages: Sequence[StageLike]) -> "Pipeline":
         return Pipeline([*self.stages[:start], *stages, *self.stages[end:]])
 
     def insert_before(self, name: str, *stages: StageLike) -> "Pipeline":
+        """A copy with these stages or functions before the stage called `name`."""
         return self._splice(self._position(name), self._position(name), stages)
 
     def insert_after(self, name: str, *stages: StageLike) -> "Pipeline":
+        """A copy with these stages or functions after the stage called `name`."""
         return self._splice(self._position(name) + 1, self._position(name) + 1, stages)
 
     def replace(self, name: str, *stages: StageLike) -> "Pipeline":
+        """A copy with these stages or functions in place of the stage called `name`."""
         return self._splice(self._position(name), self._position(name) + 1, stages)
 
     def remove(self, *names: str) -> "Pipeline":
+        """A copy without the stages of these names."""
         unwanted = {self._position(name) for name in names}
         return Pipeline(stage for n, stage in enumerate(self.stages) if n not in unwanted)
 
     def configure(self, **changes: Mapping[str, Any]) -> "Pipeline":
         """Change parameters by stage name: `configure(demosaic={"method": "fast"})`.
 
-        `encode={"space": "none"}` also drops the stages that change colour, as `--color none` does.
+        A new value beats any older one that contradicts it, and a default stage that is absent
+        is added. `encode={"space": "none"}` drops the stages that change colour, as `--color none`
+        does, and another space brings them back.
         """
-        return self._configured(changes, None)
-
-    def _configured(
-        self, changes: Mapping[str, Mapping[str, Any]], folder: Path | None
-    ) -> "Pipeline":
-        stages = list(self.stages)
-        for name, values in changes.items():
-            stage = self[name]
-            stages[self._position(name)] = stage.changed(values, folder)
-        encoders = (s for s in stages if isinstance(s, color_stages.Encode))
-        if any(s.space == "none" and "space" in changes.get(s.label, ()) for s in encoders):
-            asked = [
-                stage.label for stage in stages if stage.changes_color and stage.label in changes
-            ]
-            if asked:
-                raise InputError(
-                    f"colour space none leaves out the {asked[0]} stage, so it cannot be set"
-                )
-            stages = [stage for stage in stages if not stage.changes_color]
-        return Pipeline(stages)
+        return Pipeline(configured(self.stages, changes, None))
 
     @classmethod
     def load(cls, path: PathLike) -> "Pipeline":
         """Read a TOML file. Paths in it are relative to its folder."""
         with reading(Path(path)):
             stages, changes = config.read_config(Path(path))
-            return cls(stages)._configured(changes, Path(path).parent)
+            return cls(configured(cls(stages).stages, changes, Path(path).parent))
 
     def to_toml(self, folder: PathLike | None = None) -> str:
-        """The pipeline as a config file that is to lie in `folder`."""
+        """The pipeline as a config file that is to lie in `folder`, or else anywhere."""
         for stage in flattened(self.stages):
             if isinstance(stage, Function):
                 raise InputError(
                     f"the stage {stage.label} is a function: only a Stage can be saved"
                 )
-        return config.to_toml(self.stages, None if folder is None else Path(folder))
+        if folder is None:
+            return config.to_toml([stage.with_absolute_paths() for stage in self], None)
+        return config.to_toml(self.stages, Path(folder))
 
     def save(self, path: PathLike) -> None:
+        """Write the pipeline as a TOML file, in which relative paths start at its folder."""
         text = self.to_toml(Path(path).parent)
         with atomic_write(Path(path)) as file:
             file.write(text.encode())
@@ -147,10 +116,8 @@ class Pipeline:
         after the last of its stages that the frame has been through.
         """
         frames, stages = open_source(self.stages, _as_source(source), frame)
-        result = next(frames)
-        for stage in stages:
-            result = run_stage(stage, result, progress)
-            yield stage.label, result
+        for result in run_stages(stages, next(frames), progress):
+            yield result.history[-1], result
 
     def run(
         self,
@@ -163,10 +130,7 @@ class Pipeline:
         """The result of the last stage, or of the one named `until`. `frame` picks from a stack."""
         needed = self.stages if until is None else self.stages[: self._position(until) + 1]
         frames, stages = open_source(needed, _as_source(source), frame)
-        result = next(frames)
-        for stage in stages:
-            result = run_stage(stage, result, progress)
-        return result
+        return final_frame(stages, next(frames), progress)
 
     def process(
         self,
@@ -184,37 +148,13 @@ class Pipeline:
         A .dng gets linear RGB, or a Bayer mosaic with `bayer`. `dump` is a folder for each stage's
         image. `force` replaces existing files, but never an input or a file in `protect`.
         """
-        job = self.job(source, output, force=force, bayer=bayer, dump=dump)
+        job = Job.planned(self.stages, _as_source(source), Path(output), force, bayer, dump)
         outcome = run_job(dataclasses.replace(job, protect=list(map(Path, protect))), progress)
         if outcome.error:
             raise outcome.error
         for message in outcome.notes:
             note(message)
         return outcome.files
-
-    def job(
-        self,
-        source: PathLike | Frame,
-        output: PathLike,
-        *,
-        force: bool,
-        bayer: bool,
-        dump: PathLike | None,
-    ) -> Job:
-        """What `process` would do, once the stages are known to suit the output."""
-        if bayer and not is_dng(Path(output)):
-            raise InputError(f"a Bayer mosaic is written as a .dng, not as {output}")
-        stages = stages_for(Path(output), self.stages)
-        check_formats(Path(output), stages)
-        return Job(
-            source=_as_source(source),
-            output=Path(output),
-            stages=stages,
-            description=config.describe(stages),
-            force=force,
-            bayer=bayer,
-            dump=Path(dump) if dump else None,
-        )
 
 
 def _as_source(source: PathLike | Frame) -> Path | Frame:

@@ -1,10 +1,12 @@
 """Everything that is known about a raw before it is demosaiced."""
 
 from pathlib import Path
+from typing import Any
 
 from rgbw_isp.calibration.mosaic import with_noise
-from rgbw_isp.model.frame import Fact, Kind, first_known
-from rgbw_isp.pipeline.color_stages import shot_gains
+from rgbw_isp.calibration.resolver import resolve
+from rgbw_isp.model.facts import Fact
+from rgbw_isp.model.frame import Kind
 from rgbw_isp.pipeline.pipeline import Pipeline
 
 
@@ -12,38 +14,38 @@ def inspect_raw(pipeline: Pipeline, path: Path) -> dict[str, Fact]:
     """The values that `pipeline` would use on the file's first frame, and their sources."""
     levels = next((stage.label for stage in pipeline if stage.produces == Kind.RAW), "levels")
     frame = pipeline.run(path, until=levels)
-    if frame.is_mosaic:
-        frame = (
-            frame.noting(cfa=Fact("unknown: give --cfa", "assumed"))
-            if frame.indices is None
-            else with_noise(frame)
-        )
+    unknown = frame.is_mosaic and not frame.has_layout
+    frame = (
+        frame.noting(cfa=Fact("unknown: give --cfa", "assumed")) if unknown else with_noise(frame)
+    )
+    stages: dict[str, Any] = {stage.type: stage for stage in (*Pipeline(), *pipeline)}
 
-    def option(stage: str, key: str) -> object:
-        is_set = stage in pipeline and key in pipeline[stage].model_fields_set
-        return getattr(pipeline[stage], key) if is_set else None
+    def told(stage: str, key: str, shown: Any = None) -> Fact:
+        value, source = stages[stage].given(key)
+        return Fact((shown or value) if value else None, source)
 
-    tags, gains = frame.tags, option("white_balance", "gains")
-    balance = first_known(None if gains == "shot" else gains, shot_gains(frame))
-    matrices = f"{len(tags.calibrations)} calibrated" if tags.calibrations else None
+    def stated(name: str, show: Any) -> Fact:
+        value, source = frame.sensor.fact(name)
+        return Fact(None if value is None else show(value), source)
+
     later = {
-        "crop": first_known(option("crop", "box"), tags.crop, "none"),
-        "orientation": first_known(option("orient", "orientation"), tags.orientation, 1),
-        "defects": first_known(
-            (option("repair_defects", "detect") and "detect") or None,
-            None if tags.defects is None else int(tags.defects.sum()),
-            0,
+        "crop": stages["crop"].chosen(frame),
+        "orientation": stages["orient"].chosen(frame),
+        "defects": resolve(
+            told("repair_defects", "detect", "detect"),
+            stated("defects", lambda m: m.sum()),
+            assumed=0,
         ),
-        "lens_shading": first_known(
-            option("lens_shading", "flat"), "gain map" if tags.gain_maps else None, "none"
+        "lens_shading": resolve(
+            told("lens_shading", "flat"), stated("gain_maps", lambda _: "gain map"), assumed="none"
         ),
-        "white_balance": Fact("auto", "estimate") if balance.value is None else balance,
-        "color_matrix": first_known(
-            option("color_matrix", "matrix")
-            or (option("color_matrix", "chart") and "fitted to the chart"),
-            matrices,
-            "sRGB primaries",
+        "white_balance": stages["white_balance"].chosen(frame, lambda: "auto"),
+        "color_matrix": resolve(
+            told("color_matrix", "matrix"),
+            told("color_matrix", "chart", "fitted to the chart"),
+            stated("calibrations", lambda found: f"{len(found)} calibrated"),
+            assumed="sRGB primaries",
         ),
-        "baseline_exposure": first_known(None, tags.baseline_exposure or None, 0),
+        "baseline_exposure": resolve(Fact(frame.shot.baseline_exposure or None, "file"), assumed=0),
     }
     return dict(frame.noting(**later).facts)

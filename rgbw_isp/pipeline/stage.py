@@ -2,16 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.parameters import Parameters
 from rgbw_isp.base.progress import Progress
+from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
 
 STAGE_TYPES: dict[str, type["Stage"]] = {}
@@ -21,6 +22,13 @@ class Stage(Parameters):
     """Subclass it, declare the parameters as fields, and write `apply`.
 
     The class's name in snake case is its `type` in a config file.
+
+    >>> class Dim(Stage):
+    ...     share: float = 0.5
+    ...     def apply(self, frame, progress):
+    ...         return frame.with_pixels(frame.data * self.share)
+    >>> Pipeline().insert_after("demosaic", Dim())["dim"].to_config()
+    {'type': 'dim', 'share': 0.5}
     """
 
     type: ClassVar[str]
@@ -30,6 +38,10 @@ class Stage(Parameters):
     changes_color: ClassVar[bool] = False
 
     name: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    _keys_from_config: frozenset[str] = PrivateAttr(frozenset())
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -49,11 +61,33 @@ class Stage(Parameters):
     def takes(self) -> tuple[Kind, ...]:
         return self.accepts
 
+    def given(self, key: str) -> Fact:
+        """A parameter for the resolver: its value, and whether an option or a config gave it."""
+        return Fact(getattr(self, key), "config" if key in self._keys_from_config else "option")
+
+    def overridden(self, values: Mapping[str, Any], config: Path | None) -> Self:
+        """A copy with new values, from a file in the folder `config`, or else from options."""
+        stage, keys = self.changed(values, config), self._keys_from_config
+        stage._keys_from_config = keys.union(values) if config else keys.difference(values)
+        return stage
+
+    def inner_stages(self) -> tuple["Stage", ...]:
+        """The stages that make its `side_output`."""
+        return ()
+
+    def side_output(self, main: Path) -> Path | None:
+        """The picture that it adds beside the main one."""
+        return None
+
+    def with_absolute_paths(self) -> Self:
+        """A copy that means the same in any working folder."""
+        paths = {key: value.absolute() for key, value in self if isinstance(value, Path)}
+        return self.model_copy(update=paths)
+
     def input_files(self) -> list[Path]:
+        paths = (value for stage in flattened([self]) for _, value in stage)
         return [
-            value
-            for _, value in self
-            if isinstance(value, Path) and value not in self.output_files()
+            path for path in paths if isinstance(path, Path) and path not in self.output_files()
         ]
 
     def output_files(self) -> list[Path]:
@@ -91,3 +125,21 @@ def as_stage(stage: "Stage | Callable[[np.ndarray], Any]") -> Stage:
         )
     name = getattr(stage, "__name__", "")
     return Function(function=stage, name=name if name.isidentifier() else None)
+
+
+def flattened(stages: Sequence[Stage]) -> list[Stage]:
+    """The stages, with those inside each branch in its place."""
+    return [part for stage in stages for part in stage.inner_stages() or [stage]]
+
+
+def stage_from_config(table: dict[str, Any], folder: Path | None) -> Stage:
+    values = dict(table)
+    name = str(values.pop("type", ""))
+    if name == Function.type:
+        raise InputError("a stage made from a function cannot come from a file")
+    if name not in STAGE_TYPES:
+        known = ", ".join(known for known in STAGE_TYPES if known != Function.type)
+        raise InputError(f"unknown stage type {name!r} (there are: {known})")
+    stage = STAGE_TYPES[name].from_config(values, folder)
+    stage._keys_from_config = frozenset(values)
+    return stage

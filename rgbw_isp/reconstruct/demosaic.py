@@ -1,23 +1,23 @@
 """`demosaic` for tensors and arrays."""
 
-import os
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.errors import InputError, check_choice
 from rgbw_isp.base.limits import check_magnitude
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.calibration.noise import estimate_noise
+from rgbw_isp.model.layouts import IndexMap
 from rgbw_isp.model.noise import Noise, NoiseLike
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.linear import check_arguments
-from rgbw_isp.reconstruct.methods import check_method, reconstruct
+from rgbw_isp.reconstruct.methods import ALL_SETTINGS, check_method
 from rgbw_isp.reconstruct.paper.recipe import PaperRecipe
-from rgbw_isp.reconstruct.settings import Capture, Settings
+from rgbw_isp.reconstruct.run import reconstruct, settings_for
 
 Array = TypeVar("Array", Tensor, np.ndarray)
 
@@ -35,21 +35,23 @@ def demosaic(
     *,
     noise: NoiseLike = "auto",
     missing: Tensor | np.ndarray | None = None,
-    effort: float = 1.0,
-    grain: float = 0.0,
-    seed: int = 0,
-    device: str | torch.device | None = None,
-    weights: str | os.PathLike[str] | None = None,
-    save_fit: str | os.PathLike[str] | None = None,
     paper: PaperRecipe | None = None,
     progress: Progress = silent,
+    **settings: Any,
 ) -> Array:
     """Denoised colours from a mosaic: (N, 1, H, W) to (N, 3, H, W), or (H, W) to (H, W, 3).
 
     The result has the type, dtype and device of `raw`; it is not clipped and has no gradient.
-    `noise` is estimated for each image unless given. `missing` marks sites to ignore.
-    docs/demosaicing.md describes the methods and their settings.
+    `noise` is estimated for each image unless given. `missing` marks sites to ignore. `settings`
+    are the method's own, such as `effort`, `grain`, `seed`, `device`, `weights` and `save_fit`,
+    and those of other methods are ignored. `paper` holds the settings of `dip-paper` in one value.
+
+    >>> rgb = demosaic(np.full((8, 8), 0.5), CFA.named("kodak", 8, 8), "classic", noise=0.01)
+    >>> rgb.shape, rgb[4, 4].round(3).tolist()
+    ((8, 8, 3), [0.5, 0.5, 0.5])
     """
+    for key in settings:
+        check_choice("setting", ALL_SETTINGS, key)
     check_arguments(cfa)
     check_method(method)
     if not (raw.is_floating_point() if isinstance(raw, Tensor) else raw.dtype.kind == "f"):
@@ -69,29 +71,19 @@ def demosaic(
         raise InputError("raw holds NaN or infinity: mark such sites with missing=")
     check_magnitude("raw", images)
 
-    place = str(device or (raw.device if isinstance(raw, Tensor) else "auto"))
-    settings = Settings(
-        effort=effort,
-        grain=grain,
-        seed=seed,
-        device=place,
-        weights=None if weights is None else Path(weights),
-        save_fit=None if save_fit is None else Path(save_fit),
-        paper=paper or PaperRecipe(),
-        progress=progress,
+    home = raw.device if isinstance(raw, Tensor) else "auto"
+    place = settings.get("device") or (paper.device if paper and paper.device != "auto" else home)
+    chosen = settings_for(
+        method, (vars(paper) if paper else {}) | settings | {"device": str(place)}
     )
     rgb = np.empty((len(images), 3, *images.shape[1:]), np.float32)
     for number in range(len(images) if images.size else 0):
-        image = images[number]
-        indices = layouts[number]
-        mask = None if masks is None else masks[number]
-        blind = isinstance(noise, str) and noise == "auto"
-        model = estimate_noise(image, indices, responses, mask) if blind else Noise.parse(noise)
-        table = model.table(len(responses), int(indices.max()) + 1)
-        rgb[number] = reconstruct(method, Capture(image, indices, responses, table, mask), settings)
+        indices, mask = layouts[number], None if masks is None else masks[number]
+        image = RawImage(images[number], IndexMap(indices), indices, responses, missing=mask)
+        blind = noise is None or (isinstance(noise, str) and noise == "auto")
+        image = image.replace(noise=estimate_noise(image) if blind else Noise.parse(noise))
+        rgb[number] = reconstruct(method, image, chosen, progress)
     rgb = np.ascontiguousarray(np.moveaxis(rgb[0], 0, -1)) if raw.ndim == 2 else rgb
-    return (
-        torch.from_numpy(rgb).to(raw)
-        if isinstance(raw, Tensor)
-        else rgb.astype(raw.dtype, copy=False)
-    )
+    if isinstance(raw, Tensor):
+        return torch.from_numpy(rgb).to(raw)
+    return rgb.astype(raw.dtype, copy=False)

@@ -5,24 +5,14 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from rgbw_isp.model.geometry import Box
 from rgbw_isp.nn.demosaicer import ALIGNMENT
-
-Box = tuple[int, int, int, int]  # top, left, height, width
 
 TILE = 800
 # Sites farther away than this change a pixel by less than float32 rounding does.
 HALO = 56
-
-
-def window(plane: np.ndarray, top: int, left: int, height: int, width: int) -> Tensor:
-    """A copy of part of a plane, mirrored where it runs past the bottom or the right."""
-    part = plane[top : top + height, left : left + width]
-    return torch.from_numpy(
-        np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])), "reflect")
-    )
 
 
 def round_up(size: int) -> int:
@@ -44,7 +34,7 @@ def spans(size: int, tile: int, halo: int) -> list[tuple[int, int, int, int]]:
 
 
 def run_tiled(
-    answer: Callable[[Box], Tensor],
+    result: Callable[[Box], Tensor],
     size: tuple[int, ...],
     progress: Callable[[int, int], None],
     *,
@@ -52,12 +42,12 @@ def run_tiled(
     scale: int = 1,
     tile: int = TILE,
 ) -> np.ndarray:
-    """Join the (1, channels, h, w) answers for boxes of a frame, `scale` times as large as it."""
+    """Join the (1, channels, h, w) results for boxes of a frame, `scale` times as large as it."""
     image = np.empty((channels, *(scale * side for side in size)), np.float32)
     tiles = list(itertools.product(*(spans(side, tile, HALO) for side in size)))
     for number, (rows, columns) in enumerate(tiles):
         progress(number, len(tiles))
-        part = answer((rows[2], columns[2], rows[3] - rows[2], columns[3] - columns[2]))[0]
+        part = result(Box(rows[2], columns[2], rows[3] - rows[2], columns[3] - columns[2]))[0]
         (top, bottom, y, _), (left, right, x, _) = scale * np.array([rows, columns])
         image[:, top:bottom, left:right] = (
             part[:, top - y : bottom - y, left - x : right - x].cpu().numpy()

@@ -8,9 +8,10 @@ import torch
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.correction.levels import READ_STAGES, apply_levels
 from rgbw_isp.model.frame import Frame, Kind
-from rgbw_isp.model.layouts import Pattern, parse_pattern, response_table
+from rgbw_isp.model.layouts import Layout, parse_layout
 from rgbw_isp.model.noise import Noise, NoiseLike
-from rgbw_isp.model.profile import Encoding, Tags
+from rgbw_isp.model.profile import Encoding, SensorProfile, Shot
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.ops import SensorNoise, mosaic
 from rgbw_isp.ops.cfa import CFA
 
@@ -22,43 +23,40 @@ def check_scene(rgb: np.ndarray) -> None:
         )
 
 
-def add_noise(
-    raw: np.ndarray, indices: np.ndarray, responses: np.ndarray, noise: Noise, seed: int
-) -> np.ndarray:
-    if not any(noise.read + noise.shot):
-        return raw
-    layer = SensorNoise(CFA(indices, responses), noise)
-    generator = torch.Generator().manual_seed(seed % 2**64)
-    return layer(torch.from_numpy(raw)[None, None], generator)[0, 0].numpy()
+def sense(rgb: np.ndarray, layout: Layout, white_response: Sequence[float] | None) -> RawImage:
+    """The noise-free mosaic of (H, W, 3) colours."""
+    blank = RawImage.under(layout, rgb[..., 0], white_response)
+    scene = (
+        np.require(rgb, np.float32, "W") if min(rgb.strides) > 0 else rgb.astype(np.float32, "C")
+    )
+    cfa = CFA(blank.indices, blank.responses)
+    samples = mosaic(torch.from_numpy(scene).permute(2, 0, 1)[None], cfa)
+    return blank.replace(samples=samples[0, 0].numpy())
 
 
-def raw_frame(
-    pixels: np.ndarray,
-    tags: Tags,
-    indices: np.ndarray,
-    responses: np.ndarray,
-    noise: Noise | None,
-    encoding: Encoding,
-) -> Frame:
+def add_noise(raw: RawImage, noise: Noise, seed: int) -> RawImage:
+    filters, samples = len(raw.responses), raw.samples
+    if any(noise.read + noise.shot):
+        layer = SensorNoise(CFA(raw.indices, raw.responses), noise)
+        generator = torch.Generator().manual_seed(seed % 2**64)
+        samples = layer(torch.from_numpy(samples)[None, None], generator)[0, 0].numpy()
+    return raw.replace(samples=samples, noise=Noise(noise.read[:filters], noise.shot[:filters]))
+
+
+def made_frame(raw: RawImage, shot: Shot, clips: bool, encoding: Encoding = "linear") -> Frame:
     """A made mosaic, as `read_raw` would have given it."""
-    noise = noise and Noise(noise.read[: len(responses)], noise.shot[: len(responses)])
-    samples = Frame(
-        Kind.SAMPLES,
-        pixels,
-        tags,
-        encoding=encoding,
-        indices=indices,
-        responses=responses,
-        noise=noise,
-    )
-    return apply_levels(samples.retag(black=np.zeros((1, 1, 1)), white=np.ones(1))).replace(
-        history=READ_STAGES
-    )
+    sensor = SensorProfile(layout=raw.layout, black=0, white=1)
+    frame = Frame(Kind.SAMPLES, raw, sensor, shot, encoding=encoding, clips=clips)
+    return apply_levels(frame).replace(history=READ_STAGES)
+
+
+def clipped(raw: RawImage) -> RawImage:
+    return raw.replace(samples=raw.samples.clip(max=1))
 
 
 def simulate(
     rgb: np.ndarray,
-    cfa: str | Pattern = "random",
+    cfa: str | Layout = "random",
     noise: NoiseLike = "paper",
     *,
     seed: int = 0,
@@ -70,18 +68,12 @@ def simulate(
 
     `encoding` says what the values are, so that processing encodes them exactly once. With
     `clip`, samples stop at white, as a real sensor's do.
+
+    >>> frame = simulate(np.full((2, 2, 3), [0.5, 0.25, 0.125]), "rggb", "none")
+    >>> frame.data.tolist()
+    [[0.5, 0.25], [0.25, 0.125]]
     """
     check_scene(rgb)
-    pattern = parse_pattern(cfa, seed) if isinstance(cfa, str) else cfa
-    indices = pattern.indices(*rgb.shape[:2])
-    responses = response_table(pattern.filters, white_response)
-    model = Noise.parse(noise)
-    scene = torch.from_numpy(
-        np.require(rgb, np.float32, "W")
-        if min(rgb.strides) > 0
-        else rgb.astype(np.float32, order="C")
-    )
-    clean = mosaic(scene.permute(2, 0, 1)[None], CFA(indices, responses))[0, 0].numpy()
-    raw = add_noise(clean, indices, responses, model, seed)
-    tags = Tags(pattern=pattern, clips=clip, neutral=np.ones(3))
-    return raw_frame(raw.clip(max=1) if clip else raw, tags, indices, responses, model, encoding)
+    layout = parse_layout(cfa, seed) if isinstance(cfa, str) else cfa
+    raw = add_noise(sense(rgb, layout, white_response), Noise.parse(noise), seed)
+    return made_frame(clipped(raw) if clip else raw, Shot(neutral=np.ones(3)), clip, encoding)

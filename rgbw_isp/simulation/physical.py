@@ -9,11 +9,12 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.parameters import Parameters, Typed
 from rgbw_isp.color.camera import calibration_from_matrix
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.model.layouts import Pattern
+from rgbw_isp.model.layouts import Layout, parse_layout
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.model.profile import Tags
+from rgbw_isp.model.profile import Shot
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.simulation import optics
-from rgbw_isp.simulation.ideal import check_scene, raw_frame, simulate
+from rgbw_isp.simulation.ideal import check_scene, clipped, made_frame, sense
 
 # The size on the sensor of one pixel of a scene, in micrometres.
 SCENE_PITCH = 1.4
@@ -22,12 +23,16 @@ _TYPICAL_CAMERA = (0.28, 0.16, 0.02, 0.09, 0.69, 0.22, 0.02, 0.16, 0.54)
 
 
 class Sensor(Parameters):
-    """The defaults are those of the sensor in the upsampling study. Lengths are in micrometres."""
+    """A lens and a sensor, by default those of the upsampling study. Lengths are in micrometres.
+
+    >>> Sensor(pitch=2.8).capture(np.ones((64, 96, 3)))
+    <Frame: a raw mosaic, 48x32>
+    """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
     title = "sensor"
 
-    cfa: str | Pattern = "grbg"
+    cfa: str | Layout = "grbg"
     white_response: Annotated[tuple[float, float, float] | None, Typed] = None
     # The R, G and B filters' responses to the scene's red, green and blue, row by row.
     sensitivity: Annotated[
@@ -92,16 +97,17 @@ class Sensor(Parameters):
         blurred = optics.filter_and_sample(scene, transfer, step, (height, width))
         return (blurred @ self.matrix.T).clip(min=0)
 
-    def _filtered(self, light: np.ndarray) -> Frame:
-        return simulate(
-            light, self.cfa, "none", seed=self.serial_number, white_response=self.white_response
+    def _filtered(self, light: np.ndarray) -> RawImage:
+        layout = (
+            parse_layout(self.cfa, self.serial_number) if isinstance(self.cfa, str) else self.cfa
         )
+        return sense(light, layout, self.white_response)
 
     def exposed_for(self, light: np.ndarray) -> Self:
         """With a set exposure: if there is none, that which nearly fills the brightest site."""
         if self.exposure is not None:
             return self
-        peak = max(float(self._filtered(light).pixels.max()), 1e-9)
+        peak = max(float(self._filtered(light).samples.max()), 1e-9)
         return self.changed({"exposure": _AUTO_EXPOSURE_PEAK * self.voltage_swing / peak})
 
     def _noisy_volts(self, volts: np.ndarray, seed: int) -> np.ndarray:
@@ -119,19 +125,15 @@ class Sensor(Parameters):
     def record(self, light: np.ndarray, *, noisy: bool = True, seed: int = 0) -> Frame:
         """The raw for `light`. Its data is volts above the mean dark level, over the swing."""
         ideal, exposure = self._filtered(light), self.exposed_for(light).exposure or 0.0
-        volts = (
-            self._noisy_volts(ideal.pixels * exposure, seed) if noisy else ideal.pixels * exposure
+        volts = ideal.samples * exposure
+        volts = self._noisy_volts(volts, seed) if noisy else volts
+        raw = ideal.replace(
+            samples=volts / self.voltage_swing, noise=self.noise if noisy else Noise()
         )
         neutral = self.matrix.sum(1, dtype=float)
         calibration = calibration_from_matrix(np.linalg.inv(self.matrix) * neutral, neutral)
-        tags = Tags(pattern=ideal.tags.pattern, neutral=neutral, calibrations=(calibration,))
-        return raw_frame(
-            np.minimum(volts / self.voltage_swing, 1),
-            tags,
-            *ideal.layout,
-            self.noise if noisy else Noise(),
-            "linear",
-        )
+        frame = made_frame(clipped(raw), Shot(neutral=neutral), clips=True)
+        return frame.with_sensor(calibrations=(calibration,))
 
     def capture(
         self,
@@ -155,6 +157,9 @@ def matched_pair(
     """One scene on two sensors: the capture, and the target's noisy and noise-free responses.
 
     They cover the same area, and a target without an exposure of its own gives the same volts.
+
+    >>> [f.data.shape for f in matched_pair(np.ones((64, 96, 3)), Sensor(), Sensor().finer(2))]
+    [(32, 48), (64, 96), (64, 96)]
     """
     light = sensor.light(scene, scene_pitch)
     height, width = (round(side * sensor.pitch / target.pitch) for side in light.shape[:2])

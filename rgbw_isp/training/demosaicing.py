@@ -1,5 +1,6 @@
 """The recipe that makes the shipped weights."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,7 @@ def train(
     steps = steps or usual_steps
     checkpoint = output.with_name(output.name + ".checkpoint")
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         network = (load_network(start) if start else Network(**config)).to(device)
     photos = read_photographs(data) if data else []
     peak = _PEAK_RATE_FROM_WEIGHTS if start else _PEAK_RATE
@@ -76,21 +77,23 @@ def train(
             tensor.copy_(tensors[name])
         optimiser.steps = description["step"]
 
-    pool: dict[int, torch.Tensor] = {}
-    for first in range(optimiser.steps, steps, _STEPS_PER_ROUND):
-        current = first // _STEPS_PER_ROUND
-        pool = {
-            n: pool[n]
-            if n in pool
-            else generate_scenes(_SCENES_PER_ROUND, _SCENE_SIZE, (seed, n), photos)
-            for n in range(max(0, current - _ROUNDS_KEPT + 1), current + 1)
-        }
-        scenes = torch.cat(list(pool.values()))
-        for step in range(first, min(first + _STEPS_PER_ROUND, steps)):
-            batch = draw_batch(np.random.default_rng((seed, step, 1)), scenes, _BATCH)
-            batch = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device), batch)
-            optimiser.step(batch_loss(network(batch.sites), batch), _rate(peak, step, steps))
-            progress("training", step + 1, steps)
-        write_tensors(checkpoint, state, **run, step=optimiser.steps)
+    @functools.lru_cache(_ROUNDS_KEPT)
+    def new_scenes(number: int) -> torch.Tensor:
+        return generate_scenes(_SCENES_PER_ROUND, _SCENE_SIZE, (seed, number), photos)
+
+    @functools.lru_cache(1)
+    def scenes(latest: int) -> torch.Tensor:
+        return torch.cat([new_scenes(n) for n in range(latest + 1)[-_ROUNDS_KEPT:]])
+
+    def loss(step: int) -> torch.Tensor:
+        rng = np.random.default_rng((seed, step - 1, 1))
+        batch = draw_batch(rng, scenes((step - 1) // _STEPS_PER_ROUND), _BATCH)
+        batch = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device), batch)
+        return batch_loss(network(batch.sites), batch)
+
+    for step in optimiser.descend(loss, lambda step: _rate(peak, step - 1, steps), steps):
+        progress("training", step, steps)
+        if step % _STEPS_PER_ROUND == 0:
+            write_tensors(checkpoint, state, **run, step=step)
     save_network(output, network, seed=seed, steps=steps)
-    checkpoint.unlink()
+    checkpoint.unlink(missing_ok=True)

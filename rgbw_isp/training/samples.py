@@ -10,13 +10,13 @@ from rgbw_isp.model.layouts import (
     FILTER_LETTERS,
     PAPER_WHITE_RESPONSE,
     WHITE,
-    parse_pattern,
+    parse_layout,
     response_table,
 )
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.ops import mosaic
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.layers import noise_sigma
+from rgbw_isp.ops.noise import with_noise
 from rgbw_isp.ops.sites import Sites, turn
 from rgbw_isp.training.textures import log_uniform
 
@@ -47,7 +47,7 @@ def draw_layout(rng: np.random.Generator) -> Tensor:
         shape = rng.choice([2, 3, 4, 6], 2).clip([2, 3])
         tile = rng.permutation(np.resize(list(letters), shape.prod())).reshape(shape)
         name = "/".join(map("".join, tile))
-    indices = parse_pattern(name, int(rng.integers(2**62))).indices(CROP + 12, CROP + 12)
+    indices = parse_layout(name, int(rng.integers(2**62))).indices(CROP + 12, CROP + 12)
     top, left = rng.integers(12, size=2)
     return turn(
         torch.from_numpy(indices[top : top + CROP, left : left + CROP]), int(rng.integers(8))
@@ -98,9 +98,7 @@ def _sample(rng: np.random.Generator, scenes: Tensor) -> Batch:
     table = torch.from_numpy(response_table(_FILTERS, draw_white_response(rng, linear).tolist()))
     cfa = CFA.unchecked(draw_layout(rng), table)
     noise = torch.from_numpy(_noise(rng, linear, exposure).table(_FILTERS))
-    raw = mosaic(truth, cfa)
-    draws = torch.from_numpy(rng.standard_normal(raw.shape, dtype=np.float32))
-    raw += noise_sigma(raw, cfa.indices, noise) * draws
+    raw = with_noise(mosaic(truth, cfa), cfa.indices, noise, rng)
 
     missing = None
     if linear and (cfa.indices == 1).any():

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rgbw_isp.base.folders import list_files
-from rgbw_isp.io.picture_reader import PHOTO_SUFFIXES, read_photo
+from rgbw_isp.io.picture_reader import PICTURE_SUFFIXES, read_photo
 
 TEXTURE_SIZE = 256
 _LONGEST_SIDE = 1280
@@ -38,7 +38,7 @@ def photograph(name: str) -> Tensor:
 def read_photographs(folder: Path) -> list[Tensor]:
     """As (3, H, W). Large ones are shrunk, which removes their own camera's artefacts."""
     photos = []
-    for path in list_files([folder], PHOTO_SUFFIXES):
+    for path in list_files([folder], PICTURE_SUFFIXES):
         photo = torch.from_numpy(read_photo(path)).permute(2, 0, 1)[None]
         scale = min(_LONGEST_SIDE / max(photo.shape), 1)
         size = [max(round(side * scale), 1) for side in photo.shape[2:]]

@@ -12,15 +12,15 @@ from rgbw_isp.base.errors import InputError, check_choice
 from rgbw_isp.base.folders import list_files
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.color.spaces import decode_srgb
-from rgbw_isp.io.picture_reader import PHOTO_SUFFIXES, read_photo
+from rgbw_isp.io.picture_reader import PICTURE_SUFFIXES, read_photo
 from rgbw_isp.model.layouts import FILTER_LETTERS, response_table
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.nn.muon import Muon
 from rgbw_isp.nn.upsamplers import StudyNetwork, Upsampler
-from rgbw_isp.nn.weights import SHIPPED, load_network, save_network
+from rgbw_isp.nn.weights import load_network, save_network, shipped
 from rgbw_isp.ops import mosaic
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.layers import noise_sigma
+from rgbw_isp.ops.noise import with_noise
 from rgbw_isp.ops.sites import Sites, turn
 from rgbw_isp.simulation.physical import Sensor
 from rgbw_isp.training import samples
@@ -55,7 +55,7 @@ def _split(data: Path | None, count: int, seed: int) -> tuple[Iterator[np.ndarra
             generate_scenes(count, _SCENE_SIDE, (seed, 2, 2)).float().permute(0, 2, 3, 1).numpy()
         )
         return iter(scenes[count // 3 :]), iter(scenes[: count // 3])
-    rng, paths = np.random.default_rng(seed), list_files([data], PHOTO_SUFFIXES)
+    rng, paths = np.random.default_rng(seed), list_files([data], PICTURE_SUFFIXES)
     if len(paths) < 3:
         raise InputError(f"{data} needs 3 photographs or more, so that a third can be held out")
     training = [path for number, path in enumerate(paths) if number % 3 != 2]
@@ -103,10 +103,8 @@ def _draw(
             if rng.random() < 0.2
             else Noise(shot * log_uniform(rng, 2, 10), shot)
         )
-    raw, variances = mosaic(coarse, cfa), torch.from_numpy(noise.table(len(cfa.responses)))
-    raw += noise_sigma(raw, cfa.indices, variances) * torch.from_numpy(
-        rng.standard_normal(raw.shape, np.float32)
-    )
+    variances = torch.from_numpy(noise.table(len(cfa.responses)))
+    raw = with_noise(mosaic(coarse, cfa), cfa.indices, variances, rng)
     return Sites.describe(raw, cfa, variances), fine
 
 
@@ -115,7 +113,7 @@ def _new_network(model: str, marked: bool, start: Path | None, seed: int) -> nn.
         torch.default_generator.manual_seed(seed)
         if model == "cnn":
             return StudyNetwork(marked)
-        demosaicer = load_network(start or SHIPPED["dip"])
+        demosaicer = load_network(start or shipped("dip"))
         network = Upsampler(**demosaicer.config)
     network.demosaicer.load_state_dict(demosaicer.state_dict())
     return network
@@ -160,21 +158,20 @@ def train_upsampler(
         )
         sites = Sites(*(plane.to(device) for plane in Sites.join(list(captures))))
         truth = torch.cat(truths).to(device)
-        answer = network(sites if is_best else sites.raw)
+        result = network(sites if is_best else sites.raw)
         terms = [
             LOSSES[loss](
-                mosaic(answer, cfa) if is_best else answer, mosaic(truth, cfa), cfa, sensitivity
+                mosaic(result, cfa) if is_best else result, mosaic(truth, cfa), cfa, sensitivity
             )
             for cfa in targets
         ]
         return torch.stack(terms).mean()
 
-    optimiser, history, best = Muon(network), [], network
-    for step in range(1, steps + 1):
-        optimiser.step(
-            batch_loss(training, rng).log(),
-            rate * min(step / 50, 1, 1.5 * (1 - (step - 1) / steps)),
-        )
+    def rate_at(step: int) -> float:
+        return rate * min(step / 50, 1, 1.5 * (1 - (step - 1) / steps))
+
+    history, best = [], network
+    for step in Muon(network).descend(lambda _: batch_loss(training, rng).log(), rate_at, steps):
         progress("training", step, steps)
         if step % max(steps // _CHECKS, 10) and step < steps:
             continue

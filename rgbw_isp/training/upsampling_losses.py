@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rgbw_isp.color.cie import lab_planes
 from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.ops import mosaic_adjoint, mosaic_loss
 from rgbw_isp.ops.cfa import CFA
@@ -26,12 +27,8 @@ def balanced_mse(predicted: Tensor, target: Tensor, cfa: CFA, sensitivity: Tenso
 
 
 def _lab(rgb: Tensor) -> Tensor:
-    matrix = rgb.new_tensor(to_xyz() / to_xyz().sum(1, keepdims=True))
-    xyz, knee = torch.einsum("ij,njhw->nihw", matrix, rgb), 6 / 29
-    x, y, z = torch.where(
-        xyz > knee**3, xyz.clamp(min=knee**3) ** (1 / 3), xyz / (3 * knee**2) + 4 / 29
-    ).unbind(1)
-    return torch.stack([116 * y, 500 * (x - y), 200 * (y - z)], 1)
+    xyz = torch.einsum("ij,njhw->inhw", rgb.new_tensor(to_xyz()), rgb)
+    return torch.stack(lab_planes(xyz), 1)
 
 
 def with_delta_e(predicted: Tensor, target: Tensor, cfa: CFA, sensitivity: Tensor) -> Tensor:

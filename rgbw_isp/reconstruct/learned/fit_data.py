@@ -1,11 +1,12 @@
-"""What the fit learns from: crops of one frame whose answers can be scored without the truth.
+"""What the fit learns from: crops of one frame that can be scored without knowing the truth.
 
-Fitting the mosaic alone teaches a network to copy noise, so there are two kinds.
+Fitting the mosaic alone makes a network copy the noise, so there are two kinds of crop.
 
-- The mosaic loss on recorrupted crops: the network sees `raw + a n` and is scored against
+- Recorrupted crops, after Pang and others, "Recorrupted-to-Recorrupted: Unsupervised Deep Learning
+  for Image Denoising". The network sees `raw + a n` and is scored by the mosaic loss against
   `raw - n / a`, for fresh noise `n`. The two errors are uncorrelated, so noise cannot be learnt.
-- Rehearsal: pieces of the first estimate are shrunk, which makes them sharper and cleaner than
-  the estimate is, then mosaicked and noised again by this sensor, as pairs with a known answer.
+- Simulated crops. Pieces of the first estimate are shrunk, which makes them sharper and cleaner
+  than the estimate is, and are then mosaicked and noised by this sensor, so their truth is known.
 """
 
 from typing import NamedTuple
@@ -15,13 +16,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.nn.demosaicer import Network
 from rgbw_isp.ops import mosaic_loss
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.sites import Sites, turn
-from rgbw_isp.reconstruct.learned.inference import predict, sites_in
-from rgbw_isp.reconstruct.settings import Capture
-from rgbw_isp.reconstruct.tiles import Box, round_up, window
+from rgbw_isp.ops.sites import Sites, turn, window
+from rgbw_isp.reconstruct.tiles import round_up
 
 CROP = 64
 SMALLEST_SIDE = 100
@@ -34,21 +35,21 @@ _PATCH, _PATCHES = 160, 20
 class _Patch:
     """A part of the frame, with the first estimate of its colours."""
 
-    def __init__(self, network: Network, capture: Capture, box: Box, device: torch.device) -> None:
-        self.sites = sites_in(capture, box, device)
-        self.indices = window(capture.indices, *box).to(device)[None, None]
-        self.estimate = predict(network, self.sites, (0, 3))
+    def __init__(self, network: Network, raw: RawImage, box: Box, device: torch.device) -> None:
+        self.sites = Sites.of(raw, box, device)
+        self.indices = window(raw.indices, box, device)[None, None]
+        self.estimate = network.averaged(self.sites, (0, 3))
 
 
 def _patch_boxes(shape: tuple[int, ...], rng: np.random.Generator) -> list[Box]:
     height, width = shape
     if height * width <= _PATCHES * _PATCH**2:
-        return [(0, 0, round_up(height), round_up(width))]
+        return [Box(0, 0, round_up(height), round_up(width))]
     rows, columns = (min(_PATCH, round_up(side)) for side in (height, width))
     # A golden-ratio lattice covers the frame more evenly than random places do.
     places = (np.arange(_PATCHES)[:, None] * [1 / _PATCHES, 0.618034] + rng.random(2)) % 1
     corners = (places * [max(height - rows, 0), max(width - columns, 0)]).astype(int).tolist()
-    return [(top, left, rows, columns) for top, left in corners]
+    return [Box(top, left, rows, columns) for top, left in corners]
 
 
 def _crop(planes: list[Tensor], side: int, rng: np.random.Generator) -> list[Tensor]:
@@ -57,34 +58,29 @@ def _crop(planes: list[Tensor], side: int, rng: np.random.Generator) -> list[Ten
     return [turn(plane[..., top : top + side, left : left + side], symmetry) for plane in planes]
 
 
-def _noise(sites: Sites, rgb: Tensor, rng: np.random.Generator) -> Tensor:
-    draws = torch.from_numpy(rng.standard_normal(sites.raw.shape, dtype=np.float32))
-    return sites.variance(sites.sense(rgb)).sqrt() * draws.to(rgb.device)
-
-
-def _rehearsal(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor]:
+def _simulated(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor]:
     (piece,) = _crop([patch.estimate], round(CROP / rng.uniform(*_SHRINK)), rng)
     truth = functional.interpolate(piece, CROP, mode="bicubic")
     sites = Sites(*_crop(list(patch.sites), CROP, rng))
-    return sites._replace(raw=sites.sense(truth) + _noise(sites, truth, rng)), truth
+    signal = sites.sense(truth)
+    return sites._replace(raw=signal + sites.noise(signal, rng)), truth
 
 
 def _recorrupted(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor, Tensor, Tensor]:
     """The network's input, its target mosaic, their CFA indices, and the first estimate."""
     indices, estimate, *planes = _crop([patch.indices, patch.estimate, *patch.sites], CROP, rng)
     sites = Sites(*planes)
-    noise, more = _noise(sites, estimate, rng), 1 + _RECORRUPTION**2
-    noisier = Sites(
-        sites.raw + _RECORRUPTION * noise,
-        sites.response,
-        sites.read_variance * more,
-        sites.shot * more,
+    noise, more = sites.noise(sites.sense(estimate), rng), 1 + _RECORRUPTION**2
+    noisier = sites._replace(
+        raw=sites.raw + _RECORRUPTION * noise,
+        read_variance=sites.read_variance * more,
+        shot=sites.shot * more,
     )
     return noisier, sites.raw - noise / _RECORRUPTION, indices[:, 0], estimate
 
 
-class Exercise(NamedTuple):
-    """Recorrupted crops followed by rehearsed ones, with what their answers are scored against."""
+class FitBatch(NamedTuple):
+    """Recorrupted crops followed by simulated ones, with what their results are scored against."""
 
     sites: Sites
     cfa: CFA
@@ -94,25 +90,25 @@ class Exercise(NamedTuple):
     truth_weights: Tensor
 
     def errors(self, network: Network) -> tuple[Tensor, Tensor]:
-        """The mean squared error of the rehearsed colours, and that against the mosaic."""
-        seen, rehearsed = network(self.sites).split([len(self.target), len(self.truth)])
+        """The mean squared error of the simulated colours, and that against the mosaic."""
+        seen, simulated = network(self.sites).split([len(self.target), len(self.truth)])
         mismatch = mosaic_loss(
             seen, self.target, self.cfa, site_weights=self.target_weights, reduction="mean"
         )
-        return ((rehearsed - self.truth).square() * self.truth_weights).mean(), mismatch
+        return ((simulated - self.truth).square() * self.truth_weights).mean(), mismatch
 
 
-class Teacher:
-    """Draws exercises from one frame."""
+class CropSampler:
+    """Draws batches from one frame."""
 
-    def __init__(self, network: Network, capture: Capture, seed: int, device: torch.device) -> None:
+    def __init__(self, network: Network, raw: RawImage, seed: int, device: torch.device) -> None:
         self.rng = np.random.default_rng(seed % 2**64)
-        boxes = _patch_boxes(capture.raw.shape, self.rng)
-        self.patches = [_Patch(network, capture, box, device) for box in boxes]
-        responses = torch.tensor(capture.responses, dtype=torch.float32, device=device)
+        boxes = _patch_boxes(raw.shape, self.rng)
+        self.patches = [_Patch(network, raw, box, device) for box in boxes]
+        responses = torch.tensor(raw.responses, device=device)
         self.responses = functional.normalize(responses, 1)
         self.level = float(np.mean([p.estimate.abs().mean().item() for p in self.patches])) + 1e-9
-        self.linear = capture.noise[:, 1].any()
+        self.linear = raw.noise_table[:, 1].any()
 
     def _visibility(self, signal: Tensor) -> Tensor:
         """Shot noise means linear light, where a tone curve will magnify the shadows' errors."""
@@ -123,15 +119,15 @@ class Teacher:
     def _some_patches(self, count: int) -> list[_Patch]:
         return [self.patches[n] for n in self.rng.integers(len(self.patches), size=count)]
 
-    def draw(self, mosaic_crops: int, rehearsal_crops: int) -> Exercise:
+    def draw(self, mosaic_crops: int, simulated_crops: int) -> FitBatch:
         corrupted = (_recorrupted(patch, self.rng) for patch in self._some_patches(mosaic_crops))
         noisier, *columns = zip(*corrupted, strict=True)
         target, indices, estimate = map(torch.cat, columns)
-        pairs = (_rehearsal(patch, self.rng) for patch in self._some_patches(rehearsal_crops))
-        rehearsed, truths = zip(*pairs, strict=True)
+        pairs = (_simulated(patch, self.rng) for patch in self._some_patches(simulated_crops))
+        simulated, truths = zip(*pairs, strict=True)
         seen, truth = Sites.join(list(noisier)), torch.cat(truths)
-        return Exercise(
-            Sites.join([seen, *rehearsed]),
+        return FitBatch(
+            Sites.join([seen, *simulated]),
             CFA.unchecked(indices, self.responses),
             target,
             self._visibility(seen.sense(estimate)) * seen.response.any(1, keepdim=True),

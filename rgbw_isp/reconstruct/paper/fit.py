@@ -8,27 +8,26 @@ from torch import Tensor
 
 from rgbw_isp.base.atomic import make_folder
 from rgbw_isp.base.devices import Replayed
+from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.nn.paper import INPUT_CHANNELS, LEVELS, PaperNetwork
 from rgbw_isp.nn.weights import read_tensors, write_tensors
 from rgbw_isp.ops import mosaic_loss
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.reconstruct.settings import Capture, Settings
+from rgbw_isp.reconstruct.paper.recipe import PaperRecipe
 
 _LEARNING_RATE = 1e-3
 
 
 class PaperFit:
-    def __init__(self, capture: Capture, settings: Settings, device: torch.device) -> None:
-        self.recipe = settings.paper
-        self.seed = settings.seed % 2**32
+    def __init__(self, raw: RawImage, recipe: PaperRecipe, device: torch.device) -> None:
+        self.recipe = recipe
+        self.seed = recipe.seed % 2**32
         self.device = device
         self.step = 0
-        self.size = capture.raw.shape
-        self.raw = torch.tensor(capture.raw, device=device)[None, None]
-        self.cfa = CFA(capture.indices, capture.responses).to(device)
-        self.usable = (
-            None if capture.missing is None else torch.tensor(~capture.missing, device=device)
-        )
+        self.size = raw.shape
+        self.raw = torch.tensor(raw.samples.copy(), device=device)[None, None]
+        self.cfa = CFA(raw.indices, raw.responses).to(device)
+        self.usable = None if raw.missing is None else torch.tensor(~raw.missing, device=device)
         height, width = (max(math.ceil(side / 2**LEVELS), 2) * 2**LEVELS for side in self.size)
         generator = torch.Generator().manual_seed(self.seed)
         # PyTorch's own initialisation is thrown away, and must not use up the caller's numbers.

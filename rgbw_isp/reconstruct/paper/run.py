@@ -1,6 +1,7 @@
 """`dip-paper`: the method of "Noise-Resistant Demosaicing with Deep Image Prior Network and Random
 RGBW Color Filter Array". A random network is fitted to one mosaic, from a noise input."""
 
+import dataclasses
 import datetime
 import hashlib
 import itertools
@@ -12,10 +13,14 @@ import numpy as np
 import platformdirs
 import torch
 
-from rgbw_isp.base.devices import choose_device, own_autograd
+from rgbw_isp.base.devices import own_autograd
 from rgbw_isp.base.notes import logger
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.reconstruct.paper.fit import PaperFit
-from rgbw_isp.reconstruct.settings import Capture, Settings
+from rgbw_isp.reconstruct.paper.recipe import PaperRecipe
 from rgbw_isp.reconstruct.tiles import spans
 
 _TILE_OVERLAP = 16
@@ -23,11 +28,11 @@ _CHECKPOINT_SECONDS = 60
 _REVISION = 2  # of the random draws: a checkpoint fits only the input that it was made with
 
 
-def _checkpoint_for(capture: Capture, settings: Settings) -> Path:
+def _checkpoint_for(raw: RawImage, recipe: PaperRecipe) -> Path:
     """Named after everything that decides the result, so a run only ever resumes itself."""
-    decisive = _REVISION, settings.paper, settings.seed, capture.raw.shape
+    decisive = _REVISION, dataclasses.replace(recipe, device="auto", grain=0), raw.shape
     digest = hashlib.sha256(repr(decisive).encode())
-    for array in (capture.raw, capture.indices, capture.responses, capture.missing):
+    for array in (raw.samples, raw.indices, raw.responses, raw.missing):
         digest.update(b"" if array is None else array.tobytes())
     return (
         platformdirs.user_cache_path("rgbw-isp")
@@ -58,8 +63,8 @@ def _fit_tile(
 class _Reporter:
     """Passes progress on, and after the first few steps says how long a long run will take."""
 
-    def __init__(self, settings: Settings, tiles: int) -> None:
-        self.progress, self.total = settings.progress, tiles * settings.paper.steps
+    def __init__(self, progress: Progress, total: int) -> None:
+        self.progress, self.total = progress, total
         self.times: list[float] = []
         self.earlier_steps = 0
 
@@ -77,21 +82,21 @@ class _Reporter:
             )
 
 
-def demosaic_as_in_paper(capture: Capture, settings: Settings) -> np.ndarray:
-    device, recipe = choose_device(settings.device), settings.paper
+def dip_paper(raw: RawImage, recipe: PaperRecipe, progress: Progress) -> np.ndarray:
+    device = choose_device(recipe.device)
     tiles = list(
-        itertools.product(*(spans(side, recipe.tile, _TILE_OVERLAP) for side in capture.raw.shape))
+        itertools.product(*(spans(side, recipe.tile, _TILE_OVERLAP) for side in raw.shape))
     )
-    sums = np.zeros((3, *capture.raw.shape), np.float32)
-    totals = np.zeros(capture.raw.shape, np.float32)
-    reporter, checkpoints = _Reporter(settings, len(tiles)), []
+    sums = np.zeros((3, *raw.shape), np.float32)
+    totals = np.zeros(raw.shape, np.float32)
+    reporter, checkpoints = _Reporter(progress, len(tiles) * recipe.steps), []
     for (*_, top, bottom), (*_, left, right) in tiles:
         box = slice(top, bottom), slice(left, right)
-        part = capture.crop(box)
-        checkpoints.append(_checkpoint_for(part, settings))
+        part = raw.cropped(Box(top, left, bottom - top, right - left))
+        checkpoints.append(_checkpoint_for(part, recipe))
         with own_autograd(device):
             rgb = _fit_tile(
-                PaperFit(part, settings, device), checkpoints[-1], len(tiles) > 1, reporter
+                PaperFit(part, recipe, device), checkpoints[-1], len(tiles) > 1, reporter
             )
         reporter.earlier_steps += recipe.steps
         # Separate fits differ slightly, so they fade into each other.
@@ -104,5 +109,5 @@ def demosaic_as_in_paper(capture: Capture, settings: Settings) -> np.ndarray:
         totals[box] += fade
     for checkpoint in checkpoints:
         checkpoint.unlink(missing_ok=True)
-    settings.progress("dip-paper", reporter.total, reporter.total)
+    progress("dip-paper", reporter.total, reporter.total)
     return sums / totals

@@ -1,46 +1,29 @@
 """The stages from sensor RGB to a finished picture."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
 from rgbw_isp.base.parameters import AnyCase, Typed
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration import balance
+from rgbw_isp.calibration.resolver import resolve
 from rgbw_isp.color import camera, chart, spaces, tone
-from rgbw_isp.io.source import check_size
-from rgbw_isp.model import geometry
-from rgbw_isp.model.frame import Depth, Fact, Frame, Kind, first_known
+from rgbw_isp.model.facts import Fact
+from rgbw_isp.model.frame import Depth, Frame, Kind
 from rgbw_isp.native.develop import clip_step, curve_step, highlights_step, matrix_step
 from rgbw_isp.pipeline.stage import Stage
-
-_COLOR_KINDS = (Kind.SENSOR_RGB, Kind.LINEAR_RGB, Kind.ENCODED)
-
-
-class Orient(Stage):
-    """Turn the picture upright by `orientation` (TIFF's 1 to 8), or else by the file's."""
-
-    accepts = _COLOR_KINDS
-
-    orientation: int | None = Field(default=None, ge=1, le=8)
-
-    def apply(self, frame: Frame, progress: Progress) -> Frame:
-        chosen = first_known(self.orientation, frame.tags.orientation, 1)
-        turned = frame.replace(pixels=geometry.orient(frame.pixels, chosen.value))
-        # The file's crop is in the coordinates that have just gone.
-        return turned.retag(
-            orientation=None, crop=frame.tags.crop if chosen.value == 1 else None
-        ).noting(orientation=chosen)
 
 
 def shot_gains(frame: Frame) -> np.ndarray | None:
     """The white balance that the file gives."""
-    tags, neutral = frame.tags, frame.tags.neutral
-    if neutral is None and tags.white_xy is not None and tags.calibrations:
-        neutral = camera.neutral_for(tags.calibrations, tags.white_xy)
+    neutral, calibrations = frame.shot.neutral, frame.sensor.calibrations
+    if neutral is None and frame.shot.white_xy is not None and calibrations:
+        neutral = camera.neutral_for(calibrations, frame.shot.white_xy)
     if neutral is None and frame.encoding == "srgb":
         neutral = np.ones(3)
     return None if neutral is None else neutral.max() / neutral
@@ -56,16 +39,17 @@ class WhiteBalance(Stage):
         tuple[PositiveFloat, PositiveFloat, PositiveFloat] | Literal["shot", "auto", "none"], Typed
     ] = Field(default="shot", description="shot, auto, none, or three positive gains (R,G,B)")
 
+    def chosen(self, frame: Frame, estimate: Callable[[], Any]) -> Fact:
+        gains, source = self.given("gains")
+        told = {"shot": None, "auto": None, "none": (1, 1, 1)}.get(gains, gains)
+        from_file = shot_gains(frame) if gains == "shot" else None
+        return resolve(Fact(told, source), Fact(from_file, "file"), estimate=estimate)
+
     def apply(self, frame: Frame, progress: Progress) -> Frame:
-        stated, frame = shot_gains(frame), spaces.linear_light(frame)
-        if self.gains == "shot" and stated is not None:
-            chosen = Fact(stated, "file")
-        elif self.gains in ("shot", "auto"):
-            chosen = Fact(1 / balance.estimate_neutral(frame), "estimate")
-        else:
-            chosen = Fact(np.ones(3) if self.gains == "none" else np.array(self.gains), "option")
+        linear = spaces.linear_light(frame)
+        chosen, frame = self.chosen(frame, lambda: 1 / balance.estimate_neutral(linear)), linear
         # With no gain under 1, a fully clipped pixel stays white.
-        gains = chosen.value / chosen.value.min()
+        gains = np.divide(chosen.value, min(chosen.value))
         check_magnitude("the white balance's gains, over the least of them,", gains)
         return frame.then(matrix_step(np.diag(gains)), gains=frame.gains * gains).noting(
             white_balance=Fact(gains, chosen.source)
@@ -85,7 +69,7 @@ class Highlights(Stage):
         if self.mode == "clip":
             return frame.then(clip_step(frame.gains.min()))
         # Channels that clip at one level are white together already.
-        if self.mode == "none" or not frame.tags.clips or np.ptp(frame.gains) == 0:
+        if self.mode == "none" or not frame.clips or np.ptp(frame.gains) == 0:
             return frame
         return frame.then(highlights_step(frame.gains))
 
@@ -95,6 +79,7 @@ class ColorMatrix(Stage):
 
     accepts = (Kind.SENSOR_RGB,)
     produces = Kind.LINEAR_RGB
+    one_of = ("matrix", "chart")
     changes_color = True
 
     matrix: Annotated[
@@ -106,29 +91,29 @@ class ColorMatrix(Stage):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if self.matrix and self.chart:
-            raise InputError("give a matrix or a chart, not both")
         if self.matrix and np.linalg.matrix_rank(np.reshape(self.matrix, (3, 3))) < 3:
             raise InputError("the matrix is singular")
         return self
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         frame = spaces.linear_light(frame)
+        calibrations, source = frame.sensor.fact("calibrations")
         if self.chart:
             matrix, error = chart.fit_matrix(
                 frame.data, np.reshape(self.chart, (4, 2)), frame.gains
             )
-            chosen = Fact(matrix, "estimate")
-            frame = frame.noting(chart_delta_e=Fact(error, "estimate"))
-        elif self.matrix:
-            chosen = Fact(np.reshape(self.matrix, (3, 3)), "option")
-        elif frame.tags.calibrations:
-            chosen = Fact(camera.balanced_to_srgb(frame.tags.calibrations, 1 / frame.gains), "file")
+            chosen, frame = (
+                Fact(matrix, "estimate"),
+                frame.noting(chart_delta_e=Fact(error, "estimate")),
+            )
+        elif calibrations and not self.matrix:
+            chosen = Fact(camera.balanced_to_srgb(calibrations, 1 / frame.gains), source)
         else:
-            chosen = Fact(np.eye(3), "assumed")
+            chosen = resolve(self.given("matrix"), assumed=np.eye(3))
+        chosen = chosen._replace(value=np.reshape(chosen.value, (3, 3)))
         check_magnitude("the colour matrix", chosen.value)
-        if chosen.source != "file":
-            frame = frame.retag(calibrations=())
+        if self.chart or self.matrix:
+            frame = frame.with_sensor(calibrations=None)
         return frame.then(
             matrix_step(chosen.value), kind=Kind.LINEAR_RGB, matrix=chosen.value
         ).noting(color_matrix=chosen)
@@ -148,10 +133,13 @@ class Exposure(Stage):
         if self.stops == "auto":
             chosen = Fact(balance.estimate_exposure(frame), "estimate")
         else:
-            source = first_known(self.stops or None, frame.tags.baseline_exposure or None).source
-            chosen = Fact(self.stops + frame.tags.baseline_exposure, source)
+            baseline = frame.shot.baseline_exposure
+            told = Fact(self.stops or None, self.given("stops").source)
+            chosen = Fact(
+                self.stops + baseline, resolve(told, Fact(baseline or None, "file")).source
+            )
         brighter = frame.then(matrix_step(np.eye(3) * 2.0**chosen.value)) if chosen.value else frame
-        return brighter.retag(baseline_exposure=0.0).noting(exposure=chosen)
+        return brighter.with_shot(baseline_exposure=0.0).noting(exposure=chosen)
 
 
 class ToneCurve(Stage):
@@ -168,12 +156,7 @@ class ToneCurve(Stage):
     def _rising(self) -> Self:
         if isinstance(self.curve, tuple):
             inputs = np.array(self.curve[::2])
-            if (
-                len(self.curve) % 2
-                or len(inputs) < 2
-                or inputs[0] < 0
-                or (np.diff(inputs) <= 0).any()
-            ):
+            if len(self.curve) % 2 or len(inputs) < 2 or inputs[0] < 0 or min(np.diff(inputs)) <= 0:
                 raise InputError(
                     "the curve needs two or more points whose inputs rise from 0 or above"
                 )
@@ -186,32 +169,6 @@ class ToneCurve(Stage):
         return frame if self.curve == "none" else frame.then(curve_step(tone.film, tone.FILM_WHITE))
 
 
-class Resize(Stage):
-    """Scale to fit inside `size` (width, height), keeping the shape, or by a factor `scale`."""
-
-    accepts = _COLOR_KINDS
-
-    size: Annotated[tuple[PositiveInt, PositiveInt] | None, Typed] = Field(
-        default=None, description="WxH"
-    )
-    scale: PositiveFloat | None = None
-
-    @model_validator(mode="after")
-    def _one_of_them(self) -> Self:
-        if self.size and self.scale:
-            raise InputError("give a size or a scale, not both")
-        return self
-
-    def apply(self, frame: Frame, progress: Progress) -> Frame:
-        height, width = frame.pixels.shape[:2]
-        scale = min(self.size[0] / width, self.size[1] / height) if self.size else self.scale or 1
-        if scale == 1:
-            return frame
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
-        check_size(*size)
-        return frame.with_pixels(geometry.resize(frame.array(), *size))
-
-
 class Sharpen(Stage):
     """An unsharp mask on brightness, of strength `amount` and Gaussian `radius` in pixels."""
 
@@ -219,11 +176,9 @@ class Sharpen(Stage):
     radius: float = Field(default=0.8, gt=0, le=50)
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
-        return (
-            frame.with_pixels(tone.sharpen(frame.array(), self.amount, self.radius))
-            if self.amount
-            else frame
-        )
+        if not self.amount:
+            return frame
+        return frame.with_pixels(tone.sharpen(frame.array(), self.amount, self.radius))
 
 
 class Encode(Stage):

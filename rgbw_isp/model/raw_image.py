@@ -1,0 +1,76 @@
+"""A mosaic with its layout: the one value that every method is given."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rgbw_isp.model.geometry import Box, orient
+from rgbw_isp.model.layouts import IndexMap, Layout, Tile, response_table
+from rgbw_isp.model.noise import Noise
+
+
+@dataclass(frozen=True, eq=False)
+class RawImage:
+    """Site (y, x) recorded `samples[y, x] = responses[indices[y, x]] @ rgb[y, x]`, plus noise.
+
+    Make one with `under`, and change its shape only with `cropped` and `turned`, which move every
+    plane together and keep `layout` true.
+    """
+
+    samples: np.ndarray  # (H, W); once levelled, float32 with black at 0 and white at 1
+    layout: Layout  # a description of `indices` that can be stored
+    indices: np.ndarray  # (H, W) uint8
+    responses: np.ndarray  # (K, 3)
+    noise: Noise | None = None
+    missing: np.ndarray | None = None  # (H, W) bool: sites whose samples say nothing
+    vignetting: np.ndarray | None = None  # (H, W): the gain that shading gave all filters alike
+
+    @classmethod
+    def under(
+        cls,
+        layout: Layout,
+        samples: np.ndarray,
+        white_response: Sequence[float] | None = None,
+        noise: Noise | None = None,
+    ) -> "RawImage":
+        """The samples of a sensor whose filters have this layout."""
+        responses = response_table(layout.filters, white_response)
+        if noise:
+            noise.table(len(responses), layout.filters)  # refuses too few values
+        return cls(samples, layout, layout.indices(*samples.shape), responses, noise)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.samples.shape
+
+    @property
+    def noise_table(self) -> np.ndarray:
+        """`Noise.table` for these filters; zero if the noise is not known."""
+        return (self.noise or Noise()).table(len(self.responses), self.layout.filters)
+
+    def replace(self, **changes: Any) -> "RawImage":
+        return dataclasses.replace(self, **changes)
+
+    def without_vignetting_gain(self) -> "RawImage":
+        """The mosaic as the lens darkened it, where its noise is the same all over."""
+        if self.vignetting is None:
+            return self
+        return self.replace(samples=self.samples / self.vignetting, vignetting=None)
+
+    def cropped(self, box: Box) -> "RawImage":
+        return self._moved(box.of, swaps_axes=False)
+
+    def turned(self, orientation: int) -> "RawImage":
+        """As a TIFF Orientation (1 to 8) says that it should be shown."""
+        return self._moved(lambda plane: orient(plane, orientation), swaps_axes=orientation > 4)
+
+    def _moved(self, move: Callable[[np.ndarray], np.ndarray], swaps_axes: bool) -> "RawImage":
+        names = "samples", "indices", "missing", "vignetting"
+        planes = {name: move(plane) for name in names if (plane := getattr(self, name)) is not None}
+        if not isinstance(self.layout, Tile):
+            return self.replace(layout=IndexMap(planes["indices"]), **planes)
+        rows, columns = self.layout.block.shape[:: -1 if swaps_axes else 1]
+        return self.replace(layout=Tile.from_indices(planes["indices"][:rows, :columns]), **planes)

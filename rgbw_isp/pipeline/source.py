@@ -1,0 +1,68 @@
+"""From a raw file to frames, with what the user states laid over what the file says."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.notes import note
+from rgbw_isp.calibration.levels import estimate_saturation, peak_of
+from rgbw_isp.calibration.resolver import resolve
+from rgbw_isp.io.raw import read_samples
+from rgbw_isp.io.source import RawFile
+from rgbw_isp.model.facts import Fact
+from rgbw_isp.model.frame import Frame, Kind
+from rgbw_isp.model.profile import SensorProfile
+from rgbw_isp.model.raw_image import RawImage
+
+_PEAK_FRAMES = 16
+
+
+def _file_facts(file: RawFile, sensor: SensorProfile, samples: np.ndarray) -> dict[str, Fact]:
+    sized_by = sensor.fact("headerless").source if file.sensor.headerless else "file"
+    facts: dict[str, Any] = {
+        "format": Fact(file.format, "file"),
+        "camera": Fact(file.camera, "file"),
+        "width": Fact(samples.shape[1], sized_by),
+        "height": Fact(samples.shape[0], sized_by),
+        "frames": Fact(file.shot.frames, "file"),
+        "sample_type": Fact(samples.dtype.name, "file"),
+        "not_applied": Fact(", ".join(file.ignored) or None, "file"),
+    }
+    return {name: fact for name, fact in facts.items() if fact.value is not None}
+
+
+def _with_layout(frame: Frame) -> Frame:
+    sensor = frame.sensor
+    if sensor.layout is not None:
+        raw = RawImage.under(sensor.layout, frame.pixels, sensor.white_response, sensor.noise)
+        if np.linalg.matrix_rank(raw.responses[raw.layout.used]) < 3:
+            raise InputError(f"the filters of the CFA {raw.layout} cannot tell three colours apart")
+        frame = frame.replace(image=raw).noting(cfa=sensor.fact("layout"))
+    return frame if sensor.noise is None else frame.noting(noise=sensor.fact("noise"))
+
+
+def read_frames(
+    path: Path, file: RawFile, sensor: SensorProfile, only: int | None
+) -> Iterator[Frame]:
+    """Each frame's samples as stored, or `only` that one's."""
+    shot, numbers = file.shot, range(file.shot.frames)
+    if shot.frames > 1 and sensor.white is None:
+        spread = numbers[:: max(1, shot.frames // _PEAK_FRAMES)]
+        peak = max(peak_of(read_samples(path, file, number)) for number in spread)
+        shot = dataclasses.replace(shot, peak=peak)
+    if file.ignored:
+        note(f"the file asks for corrections that are not made: {', '.join(file.ignored)}")
+    encoding = resolve(sensor.fact("encoding"), assumed="linear")
+    clips = resolve(sensor.fact("clips"), assumed=True).value
+    for number in numbers if only is None else [only]:
+        samples = read_samples(path, file, number)
+        frame = Frame(Kind.SAMPLES, samples, sensor, shot, encoding=encoding.value, clips=clips)
+        if file.white_is_nominal and sensor.fact("white").source == "file":
+            white = estimate_saturation(samples, file.sensor.layout, sensor.white)
+            frame = frame.with_sensor(white=white)
+        frame = frame.noting(**_file_facts(file, sensor, samples), encoding=encoding)
+        yield _with_layout(frame) if frame.is_mosaic else frame

@@ -1,0 +1,42 @@
+"""Running a demosaicing method on a raw image."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.calibration.balance import color_cast
+from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.reconstruct.methods import METHODS
+from rgbw_isp.reconstruct.settings import Settings
+
+
+def settings_for(method: str, values: Mapping[str, Any]) -> Settings:
+    """The method's settings, from those of `values` that it has and that are not None."""
+    kind = METHODS[method].settings
+    return kind(
+        **{k: v for k, v in values.items() if k in kind.__dataclass_fields__ and v is not None}
+    )
+
+
+def _grain(raw: RawImage, rgb: np.ndarray) -> np.ndarray:
+    """What the method took out of the mosaic, as (3, H, W) colourless grain."""
+    responses, indices = raw.responses, raw.indices
+    removed = raw.samples - sum(responses[:, c][indices] * rgb[c] for c in range(3))
+    if raw.missing is not None:
+        removed[raw.missing] = 0
+    gain = np.abs(responses).sum(1)[indices].clip(min=1e-6)
+    return color_cast(raw)[:, None, None] * (removed / gain)
+
+
+def reconstruct(method: str, raw: RawImage, settings: Settings, progress: Progress) -> np.ndarray:
+    """(3, H, W) float32 colours."""
+    even = raw.without_vignetting_gain()
+    rgb = pkgutil.resolve_name(METHODS[method].function)(even, settings, progress)
+    if settings.grain:
+        rgb += settings.grain * _grain(even, rgb)
+    if raw.vignetting is not None:
+        rgb *= raw.vignetting
+    return rgb
