@@ -5,6 +5,7 @@
 #include "cpu/defects.h"
 #include "cpu/develop.h"
 #include "cpu/mosaic.h"
+#include "cpu/network.h"
 #include "cpu/norm.h"
 #include "cpu/random_cfa.h"
 #include "cpu/winograd.h"
@@ -26,6 +27,7 @@ const CpuKernels RGBW_INSTRUCTION_SET = {
     run_fill_sites,
     run_find_defects,
     run_develop,
+    run_network,
 };
 
 }  // namespace rgbw

@@ -3,6 +3,7 @@
 
 #include "common/mosaic_args.h"
 #include "common/random_cfa.h"
+#include "cpu/network_args.h"
 
 namespace rgbw {
 
@@ -82,6 +83,7 @@ struct CpuKernels {
   void (*fill_sites)(const RawImage&, const bool* mask, int threads);
   void (*find_defects)(const RawImage&, float threshold, bool* mask, int threads);
   void (*develop)(const DevelopArgs&, int threads);
+  void (*network)(const NetworkArgs&);
 };
 
 extern const CpuKernels baseline, avx2, avx512;

@@ -41,6 +41,9 @@ inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int6
 #endif
 }
 
+// An odd number of cache lines, so that rows fall in different cache sets.
+RGBW_INLINE int64_t spaced(int64_t floats) { return (divide_up(floats, 16) | 1) * 16; }
+
 // Uninitialised memory. Not std::vector, whose code the instruction sets would share.
 template <class T>
 class Scratch {

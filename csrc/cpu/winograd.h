@@ -3,16 +3,13 @@
 #pragma once
 
 #include "cpu/kernels.h"
+#include "cpu/matmul.h"
 #include "cpu/runtime.h"
-#include "cpu/simd.h"
 
 namespace rgbw {
 namespace {
 
 constexpr int kPoints = 36;
-constexpr int kPanelVectors = kLanes == 16 ? 1 : 2;
-constexpr int kPanel = kPanelVectors * kLanes;
-constexpr int kPanelRows = 12 / kPanelVectors;
 constexpr int kGradientTiles = 96;
 
 // The one-dimensional transforms for the points 0, 1, -1, 2, -2 and infinity, and their adjoints.
@@ -79,45 +76,8 @@ RGBW_INLINE void transform_tile(Read read, Write write) {
   }
 }
 
-// Element (i, j) is data[i * row_step + j * column_step].
-struct Matrix {
-  float* data;
-  int64_t row_step, column_step;
-};
-
-// kRows rows of c = a * b (or c += a * b), kPanel columns wide, held in registers.
-template <int kRows>
-RGBW_INLINE void multiply_rows(Matrix a, Matrix b, Matrix c, int depth, bool accumulate) {
-  Floats sums[kRows * kPanelVectors];
-  const auto at = [&](int i) RGBW_LAMBDA {
-    return c.data + i / kPanelVectors * c.row_step + i % kPanelVectors * kLanes;
-  };
-#pragma GCC unroll 12
-  for (int i = 0; i < kRows * kPanelVectors; ++i) sums[i] = accumulate ? load(at(i)) : Floats{};
-#pragma GCC unroll 2
-  for (int k = 0; k < depth; ++k, a.data += a.column_step, b.data += b.row_step) {
-#pragma GCC unroll 12
-    for (int i = 0; i < kRows * kPanelVectors; ++i) {
-      sums[i] += a.data[i / kPanelVectors * a.row_step] * load(b.data + i % kPanelVectors * kLanes);
-    }
-  }
-#pragma GCC unroll 12
-  for (int i = 0; i < kRows * kPanelVectors; ++i) store(at(i), sums[i]);
-}
-
-// `rows` is even.
-template <int kRows = kPanelRows>
-RGBW_INLINE void multiply_panel(Matrix a, Matrix b, Matrix c, int rows, int depth,
-                                bool accumulate) {
-  for (; rows >= kRows; rows -= kRows, a.data += kRows * a.row_step, c.data += kRows * c.row_step) {
-    multiply_rows<kRows>(a, b, c, depth, accumulate);
-  }
-  if constexpr (kRows > 2) multiply_panel<(kRows > 4 ? 4 : 2)>(a, b, c, rows, depth, accumulate);
-}
-
 // One matrix for each of the 36 points, spaced so that they fall in different cache sets.
 struct PointMatrices {
-  static int64_t spaced(int64_t size) { return size + (size / 16 % 2 ? 0 : 16); }
   float* at(int point) const { return memory + point * step; }
   float* memory;
   int64_t step;
@@ -138,9 +98,9 @@ class Winograd {
   void convolve(int threads) const {
     const int ins = args_.in_channels, outs = args_.out_channels;
     // Few tiles stay in cache beside small filters; large filters are fetched once for many.
-    const int block = ins * outs > 128 * 128 ? 48 : 12;
-    const int64_t filter_step = PointMatrices::spaced(ins * outs);
-    const int64_t step = PointMatrices::spaced(block * larger(ins, outs));
+    const int block = ins * outs > 128 * 128 ? 48 : 24;
+    const int64_t filter_step = spaced(ins * outs);
+    const int64_t step = spaced(block * larger(ins, outs));
     const PointMatrices filters{workspace(kPoints * filter_step + threads * (kPoints + 1) * step),
                                 filter_step};
     parallel_for(outs / kLanes, threads, [&](int64_t group) {
@@ -153,9 +113,9 @@ class Winograd {
       const PointMatrices products{filters.at(kPoints) + worker * (kPoints + 1) * step, step};
       const PointMatrices data{products.at(1), step};
       for (; begin < end; begin += block) {
-        const int count = smaller<int64_t>(block, end - begin), even = count + count % 2;
-        for (int t = 0; t < even; ++t) {
-          transform_input(tile(begin + smaller(t, count - 1)), data.at(0) + t * ins, data.step);
+        const int count = smaller<int64_t>(block, end - begin);
+        for (int t = 0; t < count; ++t) {
+          transform_input(tile(begin + t), data.at(0) + t * ins, data.step);
         }
         for (int point = 0; point < kPoints; ++point) {
           // The next block's input arrives from memory while this one is multiplied.
@@ -165,10 +125,9 @@ class Winograd {
               __builtin_prefetch(reinterpret_cast<const void*>(next + byte));
             }
           }
-          for (int out = 0; out < outs; out += kPanel) {
-            multiply_panel({data.at(point), ins, 1}, {filters.at(point) + out * ins, kPanel, 1},
-                           {products.at(point) + out, outs, 1}, even, ins, false);
-          }
+          multiply({data.at(point), ins, 1, filters.at(point), kPanel, kPanel * ins,
+                    products.at(point), outs, ins},
+                   count, outs);
         }
         for (int t = 0; t < count; ++t) {
           write_output(tile(begin + t), products.at(0) + t * outs, products.step);
@@ -180,10 +139,9 @@ class Winograd {
   // Each thread owns whole points, so the sums do not depend on the thread count.
   void weight_gradient(int threads) const {
     const int ins = args_.in_channels, outs = args_.out_channels;
-    const int64_t in_step = PointMatrices::spaced(ins), out_step = PointMatrices::spaced(outs);
-    const int64_t steps[] = {PointMatrices::spaced(kGradientTiles * in_step),
-                             PointMatrices::spaced(kGradientTiles * out_step),
-                             PointMatrices::spaced(ins * outs)};
+    const int64_t in_step = spaced(ins), out_step = spaced(outs);
+    const int64_t steps[] = {spaced(kGradientTiles * in_step), spaced(kGradientTiles * out_step),
+                             spaced(ins * outs)};
     const PointMatrices data{workspace(kPoints * (steps[0] + steps[1] + steps[2])), steps[0]};
     const PointMatrices errors{data.at(kPoints), steps[1]}, sums{errors.at(kPoints), steps[2]};
     for (int64_t begin = 0; begin < tiles_; begin += kGradientTiles) {
@@ -193,10 +151,9 @@ class Winograd {
         transform_error(tile(begin + t), errors.at(0) + t * out_step, errors.step);
       });
       parallel_for(kPoints, threads, [&](int64_t point) {
-        for (int in = 0; in < ins; in += kPanel) {
-          multiply_panel({errors.at(point), 1, out_step}, {data.at(point) + in, in_step, 1},
-                         {sums.at(point) + in, ins, 1}, outs, count, begin > 0);
-        }
+        multiply({errors.at(point), 1, out_step, data.at(point), in_step, kPanel, sums.at(point),
+                  ins, count, nullptr, begin > 0},
+                 outs, ins);
       });
       // The point (1, 1) of a transformed error is the sum over its tile.
       for (int out = 0; out < outs; out += kLanes) {

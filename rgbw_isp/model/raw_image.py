@@ -26,6 +26,10 @@ class RawImage:
     responses: np.ndarray  # (K, 3)
     noise: Noise | None = None
     missing: np.ndarray | None = None  # (H, W) bool: sites whose samples say nothing
+    # (H, W) int8: 1 where a W site saturated, so that the light was at least its sample, and -1
+    # where the sensor cut a sample off at black.
+    bounds: np.ndarray | None = None
+    white_doubt: float = 0.0  # the relative error of W's response, which varies with the surface
     vignetting: np.ndarray | None = None  # (H, W): the gain that shading gave all filters alike
 
     @classmethod
@@ -68,7 +72,7 @@ class RawImage:
         return self._moved(lambda plane: orient(plane, orientation), swaps_axes=orientation > 4)
 
     def _moved(self, move: Callable[[np.ndarray], np.ndarray], swaps_axes: bool) -> "RawImage":
-        names = "samples", "indices", "missing", "vignetting"
+        names = "samples", "indices", "missing", "bounds", "vignetting"
         planes = {name: move(plane) for name in names if (plane := getattr(self, name)) is not None}
         if not isinstance(self.layout, Tile):
             return self.replace(layout=IndexMap(planes["indices"]), **planes)

@@ -1,0 +1,21 @@
+// The fields of the demosaicing network.
+#pragma once
+
+#include "bindings/fields.h"
+#include "cpu/dispatch.h"
+
+namespace rgbw {
+namespace {
+
+auto network(Fields& fields) {
+  NetworkArgs args{};
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(stride), RGBW_READ(samples), RGBW_READ(codes);
+  RGBW_READ(filters), RGBW_READ(site_table), RGBW_READ(channels), RGBW_READ(blocks);
+  RGBW_READ(coarse_channels), RGBW_READ(coarse_blocks), RGBW_READ(feature_limit);
+  RGBW_READ(weights), RGBW_READ(top), RGBW_READ(left), RGBW_READ(rows), RGBW_READ(columns);
+  RGBW_READ(rgb);
+  return [args](Queue) { cpu_kernels().network(args); };
+}
+
+}  // namespace
+}  // namespace rgbw
