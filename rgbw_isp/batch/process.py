@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from rgbw_isp.base.atomic import PathLike, check_output, make_folder
+from rgbw_isp.base.atomic import Claim, PathLike, check_output, make_folder
 from rgbw_isp.base.errors import InputError, check_choice, reading
 from rgbw_isp.base.folders import list_files, output_names
 from rgbw_isp.base.progress import Progress, silent
@@ -20,19 +20,29 @@ from rgbw_isp.batch.shared_fit import with_shared_fit
 from rgbw_isp.io.picture_writer import OUTPUT_SUFFIXES, TIFF_SUFFIXES
 from rgbw_isp.io.raw import RAW_SUFFIXES
 from rgbw_isp.pipeline.job import Job, Outcome, file_digest, run_job, run_jobs
-from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_marked, pictures_of
+from rgbw_isp.pipeline.outputs import PICTURE_MARK, is_dng, is_marked, pictures_of
 from rgbw_isp.pipeline.pipeline import Pipeline
 from rgbw_isp.pipeline.stage import Function, flattened
 
 
-def _find_raws(sources: Sequence[Path], output: Path) -> list[Path]:
-    """A folder that is also the output holds the last run's pictures, which are not inputs."""
+def _find_raws(sources: Sequence[Path], output: Path, writes_dng: bool) -> list[Path]:
+    """A folder that is also the output holds earlier runs' pictures, which are not inputs.
+
+    A DNG is a raw whoever made it, except to a run that would go on making DNGs of its own DNGs.
+    """
     named, folder = set(sources), output.resolve()
-    return [
-        raw
-        for raw in list_files(sources, RAW_SUFFIXES)
-        if raw in named or raw.parent.resolve() != folder or not is_marked(raw, PICTURE_MARK)
-    ]
+
+    def is_result(file: Path) -> bool:
+        could_be = file not in named and (writes_dng or not is_dng(file))
+        return could_be and file.parent.resolve() == folder and is_marked(file, PICTURE_MARK)
+
+    raws = [file for file in list_files(sources, RAW_SUFFIXES) if not is_result(file)]
+    if sources and not raws:
+        raise InputError(
+            f"the folder {output} holds only rgbw-isp's own results: name the files to process, "
+            "or give another folder for -o"
+        )
+    return raws
 
 
 def _recipe(job: Job, files: Sequence[Path]) -> str:
@@ -58,20 +68,23 @@ def _jobs_into(folder: Path, template: Job, raws: Sequence[Path], many: bool) ->
     names = output_names(raws, template.output.suffix, list(filter(None, pictures)), numbered)
     # Each job guards only the inputs that it could reach, or a batch would take quadratic time.
     inputs = {_identity(raw) for raw in raws if raw.exists()}
-    exposed = sorted(
-        (path.name.casefold(), path)
-        for path in folder.iterdir()
-        if path.exists() and _identity(path) in inputs
-    )
+
+    def inputs_in(place: Path | None) -> list[Path]:
+        files = place.iterdir() if place and place.is_dir() else ()
+        return [path for path in files if path.exists() and _identity(path) in inputs]
+
+    exposed = sorted((path.name.casefold(), path) for path in inputs_in(folder))
     for raw, name in zip(raws, names, strict=True):
         stem = Path(name).stem
         first, last = (bisect.bisect(exposed, (stem.casefold() + end,)) for end in ("-", "/"))
+        snapshots = template.snapshots and template.snapshots / (stem if many else "")
+        within_reach = [path for _, path in exposed[first:last]] + inputs_in(snapshots)
         yield dataclasses.replace(
             template,
             source=raw,
             output=folder / name,
-            snapshots=template.snapshots and template.snapshots / (stem if many else ""),
-            protect=[path for _, path in exposed[first:last]],
+            snapshots=snapshots,
+            protect=[*template.protect, *within_reach],
         )
 
 
@@ -88,6 +101,8 @@ def _run_elsewhere(
             output=job.output.absolute(),
             snapshots=job.snapshots and job.snapshots.absolute(),
             protect=[path.absolute() for path in job.protect],
+            # A task may be run twice, and must then know its first try's files.
+            recipe=job.recipe or secrets.token_hex(),
         )
 
     def take(number: int, future: Future[Outcome]) -> None:
@@ -128,7 +143,7 @@ def process_batch(
     """
     given = [Path(p) for p in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     target, pipeline = Path(output), pipeline or Pipeline()
-    raws, many = _find_raws(given, target), len(given) != 1 or given[0].is_dir()
+    many = len(given) != 1 or given[0].is_dir()
     into_folder = many or target.is_dir() or os.fspath(output).endswith("/")
     suffix = suffix and "." + suffix.lower().removeprefix(".")
     if into_folder:
@@ -138,6 +153,8 @@ def process_batch(
         target = target / f"picture{suffix}"
     elif suffix not in (None, target.suffix.lower()):
         raise InputError(f"the format {suffix} does not match the output {output}")
+    writes_dng = any(map(is_dng, pictures_of(target, pipeline.stages).values()))
+    raws = _find_raws(given, Path(output), writes_dng)
     if len(raws) > 1 and not share_fit and any(stage.output_files() for stage in pipeline):
         raise InputError("with several inputs, --save-fit needs --share-fit")
     if not raws:
@@ -145,6 +162,7 @@ def process_batch(
     if share_fit and "demosaic" in pipeline and pipeline["demosaic"].given("method")[1] == "config":
         pipeline = pipeline.configure(demosaic={"method": "dip"})  # the only one with a fit
     template = Job.planned(pipeline.stages, raws[0], target, force, bayer, dump)
+    template = dataclasses.replace(template, protect=pipeline.input_files())
     outcomes: dict[Path | None, Outcome] = {}
 
     def finished(outcome: Outcome) -> None:
@@ -156,8 +174,12 @@ def process_batch(
     if into_folder:
         make_folder(target.parent)
     else:
-        check_output(target, force=force, inputs=raws)
-    template = with_shared_fit(template, raws, progress) if share_fit else template
+        check_output(target, force=force, inputs=[*raws, *template.protect])
+    if share_fit:
+        fits = [path for stage in pipeline for path in stage.output_files()]
+        with Claim(fits, force=force, inputs=[*raws, *template.protect]).held():
+            template = with_shared_fit(template, raws, progress)
+        template = dataclasses.replace(template, protect=[*template.protect, *fits])
     jobs = [template]
     if into_folder:
         files = [path for stage in pipeline for path in stage.input_files()]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbw_isp.base.atomic import check_output, make_folder
+from rgbw_isp.base.atomic import Claim, make_folder
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.io.picture_reader import read_photo
 from rgbw_isp.io.picture_writer import picture_writer
@@ -24,8 +24,7 @@ def run_demo(
     truth_file, raw_file, result_file, comparison_file = files = [
         folder / name for name in ("truth.png", "raw.tiff", "result.tif", "comparison.png")
     ]
-    for file in files:
-        check_output(file, force=force)
+    claim = Claim(files, force=force)
     truth = demo_scene()
     frame = simulate(truth, seed=seed)
     write_raw(raw_file, frame, force=force)
@@ -36,6 +35,6 @@ def run_demo(
     gap = np.ones((len(truth), 8, 3), np.float32)
     comparison = Frame(Kind.ENCODED, np.hstack([truth, gap, tinted, gap, result]), depth="8")
     for file, picture in ((truth_file, Frame(Kind.ENCODED, truth)), (comparison_file, comparison)):
-        with picture_writer(file) as write:
+        with claim.held(), picture_writer(file) as write:
             write(picture.replace(space="srgb"), "")
     return comparison_file, cpsnr(truth, result)

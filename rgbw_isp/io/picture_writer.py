@@ -1,6 +1,7 @@
 """Writing finished pictures: TIFF, PNG and JPEG, each with its ICC profile and settings."""
 
 import contextlib
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,8 +11,9 @@ import numpy as np
 import tifffile
 
 from rgbw_isp.base.atomic import atomic_write
-from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.color.spaces import icc_profile
+from rgbw_isp.io.tiff import whole_pages
 from rgbw_isp.model.frame import DEPTH_TYPES, Depth, Frame
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -22,6 +24,7 @@ DEPTHS: dict[str, tuple[Depth, ...]] = {
 }  # fmt: skip
 OUTPUT_SUFFIXES = tuple(DEPTHS)
 _JPEG_LONGEST_SIDE, _JPEG_LONGEST_COMMENT = 65500, 65000
+_ENDINGS = {".png": b"IEND\xaeB`\x82", ".jpg": b"\xff\xd9", ".jpeg": b"\xff\xd9"}
 
 
 def depth_for(path: Path, depth: Depth | None) -> Depth:
@@ -34,6 +37,19 @@ def depth_for(path: Path, depth: Depth | None) -> Depth:
             f"{path.suffix} cannot hold depth {depth}: use --depth {depths[0]}, or a .tif"
         )
     return depth or depths[0]
+
+
+def is_whole(path: Path, pages: int) -> bool:
+    """Whether a picture that was written with this many pages has not been cut short since."""
+    ending = _ENDINGS.get(path.suffix.lower())
+    try:
+        with reading(path), path.open("rb") as file:
+            if ending is None:
+                return whole_pages(path) == pages
+            file.seek(-len(ending), os.SEEK_END)
+            return file.read() == ending
+    except InputError:
+        return False
 
 
 def _profile(frame: Frame) -> bytes | None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from rgbw_isp.base.atomic import PathLike, atomic_write, check_output
+from rgbw_isp.base.atomic import Claim, PathLike, atomic_write
 from rgbw_isp.base.errors import InputError, check_version
 from rgbw_isp.base.limits import check_size
 from rgbw_isp.io.source import RawFile
@@ -142,7 +142,7 @@ def write_raw(path: PathLike, frame: Frame, *, force: bool = False) -> None:
     >>> read_raw("grey.tiff").facts["cfa"]
     Fact(value='grbg (GR/BG)', source='file')
     """
-    check_output(Path(path), force=force)
+    claim = Claim([Path(path)], force=force)
     if frame.kind != Kind.RAW or not frame.is_mosaic:
         raise InputError("write_raw saves a levelled mosaic, such as read_raw or simulate gives")
     values, corrections = _corrections(frame)
@@ -168,7 +168,7 @@ def write_raw(path: PathLike, frame: Frame, *, force: bool = False) -> None:
         "baseline_exposure": frame.shot.baseline_exposure,
     }
     samples = np.rint(values * span + black).clip(0, 65535).astype(np.uint16)
-    with atomic_write(Path(path)) as file:
+    with claim.held(), atomic_write(Path(path)) as file:
         text = json.dumps({_KEY: description | corrections}, default=np.ndarray.tolist)
         tifffile.imwrite(
             file,

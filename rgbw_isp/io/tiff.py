@@ -91,6 +91,15 @@ def _pages(file: tifffile.TiffFile) -> tuple[list[tifffile.TiffPage], list[tifff
     return top_level, nested
 
 
+def whole_pages(path: Path) -> int:
+    """The number of pages. It refuses a file in which any is cut short."""
+    with tifffile.TiffFile(path) as file:
+        pages, _ = _pages(file)
+        for page in pages:
+            _check_page(page)
+        return len(pages)
+
+
 def open_tiff(path: Path) -> RawFile:
     def read(frame: int) -> np.ndarray:
         # By offset, so that a frame costs the same wherever it is in a long stack.

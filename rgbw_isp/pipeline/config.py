@@ -1,5 +1,6 @@
 """Pipelines as TOML. docs/pipeline.md specifies it; every version written must stay readable."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,9 +22,13 @@ def to_toml(stages: Sequence[Stage], folder: Path | None) -> str:
 
     # Stage by stage, or short ones would be written as inline tables.
     tables = (tomli_w.dumps({"stage": stage.to_config(folder)}) for stage in stages)
-    return "\n".join(
+    text = "\n".join(
         [f"version = {FORMAT_VERSION}\n", *(t.replace("[stage]", "[[stage]]", 1) for t in tables)]
     )
+    # Python holds each byte of a name that is not UTF-8 as a lone surrogate.
+    if line := re.search(".*[\ud800-\udfff].*", text):
+        raise InputError(f"a config cannot hold a file name that is not UTF-8: {line[0]!a}")
+    return text
 
 
 def read_config(path: Path) -> tuple[list[Stage] | None, dict[str, dict[str, Any]]]:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rgbw_isp.base.atomic import PathLike, check_output, make_folder
+from rgbw_isp.base.atomic import Claim, PathLike, make_folder
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import collecting
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.base.threads import Background
+from rgbw_isp.io.picture_writer import is_whole
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.pipeline.config import describe
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_dng, is_marked, stages_for
@@ -77,11 +78,12 @@ class _Run:
         self.outcome = Outcome(job.source if isinstance(job.source, Path) else None)
         self.open_files = contextlib.ExitStack()
         self.fingerprint = ""
+        self.claim = Claim([], force=False)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
-            with collecting(self.outcome.notes):
+            with collecting(self.outcome.notes), self.claim.held():
                 yield
         except Exception as error:
             self.outcome.error = self.outcome.error or error
@@ -96,11 +98,19 @@ class _Run:
         if job.snapshots:
             make_folder(job.snapshots)
         files = self.outcome.files = self.outputs.files(frames)
-        own = [bool(self.fingerprint) and is_marked(file, self.fingerprint) for file in files]
-        self.outcome.skipped = all(own) and not job.force
+        pictures = self.outputs.pages(frames)
+        self.outcome.skipped = not job.force and all(
+            file in pictures and self._is_own(file) and is_whole(file, pictures[file])
+            for file in files
+        )
         if not self.outcome.skipped:
-            for file, is_own in zip(files, own, strict=True):
-                check_output(file, force=job.force or is_own, inputs=inputs)
+            self.claim = Claim(files, force=job.force, inputs=inputs, is_own=self._is_own)
+
+    def _is_own(self, file: Path) -> bool:
+        """Whether this source and these settings made it. An empty file holds nothing to lose."""
+        if not self.fingerprint or not file.is_file():
+            return False
+        return is_marked(file, self.fingerprint) or not file.stat().st_size
 
     def read(self) -> Iterator[tuple[int, Frame | None]]:
         """Each frame with its number, and then None to mark the end."""

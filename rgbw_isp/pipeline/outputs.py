@@ -1,5 +1,6 @@
 """Which files a run writes, and writing them so that a failure leaves none half made."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -107,14 +108,17 @@ class Outputs:
         assert self._snapshots
         return self._snapshots / f"{self._labels.index(label):02}-{label}.tif"
 
-    def files(self, frames: int) -> list[Path]:
-        """Every file that will be written."""
-        files = [
+    def pages(self, frames: int) -> dict[Path, int]:
+        """Every picture that will be written, with the number of frames that it takes."""
+        pictures = [
             self._file_for(t, n, frames) for t in self._targets.values() for n in range(frames)
         ]
-        files += [self._snapshot(label) for label in self._labels if self._snapshots]
-        files = list(dict.fromkeys(files))
-        files += self._by_stages
+        pictures += [self._snapshot(label) for label in self._labels if self._snapshots] * frames
+        return collections.Counter(pictures)
+
+    def files(self, frames: int) -> list[Path]:
+        """Every file that will be written."""
+        files = [*self.pages(frames), *self._by_stages]
         if len({file.resolve() for file in files}) < len(files):
             raise InputError("two outputs would be written to the same file")
         return files

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.base.atomic import PathLike, atomic_write
+from rgbw_isp.base.atomic import PathLike, atomic_write, check_output
 from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.base.notes import note
 from rgbw_isp.base.progress import Progress, silent
@@ -34,6 +34,7 @@ class Pipeline:
         # Defaults need no validation, and building the validators would slow every command.
         chosen = (kind.model_construct() for kind in DEFAULT_STAGES) if stages is None else stages
         self.stages = tuple(as_stage(stage) for stage in chosen)
+        self._config_files: tuple[Path, ...] = ()
         check_order(self.stages)
 
     def __getitem__(self, name: str) -> Stage:
@@ -54,8 +55,13 @@ class Pipeline:
     def _position(self, name: str) -> int:
         return position_of(self.stages, name)
 
+    def _with_stages(self, stages: Iterable[StageLike]) -> "Pipeline":
+        changed = Pipeline(stages)
+        changed._config_files = self._config_files
+        return changed
+
     def _splice(self, start: int, end: int, stages: Sequence[StageLike]) -> "Pipeline":
-        return Pipeline([*self.stages[:start], *stages, *self.stages[end:]])
+        return self._with_stages([*self.stages[:start], *stages, *self.stages[end:]])
 
     def insert_before(self, name: str, *stages: StageLike) -> "Pipeline":
         """A copy with these stages or functions before the stage called `name`."""
@@ -72,7 +78,7 @@ class Pipeline:
     def remove(self, *names: str) -> "Pipeline":
         """A copy without the stages of these names."""
         unwanted = {self._position(name) for name in names}
-        return Pipeline(stage for n, stage in enumerate(self.stages) if n not in unwanted)
+        return self._with_stages(s for n, s in enumerate(self.stages) if n not in unwanted)
 
     def configure(self, **changes: Mapping[str, Any]) -> "Pipeline":
         """Change parameters by stage name: `configure(demosaic={"method": "fast"})`.
@@ -81,14 +87,20 @@ class Pipeline:
         is added. `encode={"space": "none"}` drops the stages that change colour, as `--color none`
         does, and another space brings them back.
         """
-        return Pipeline(configured(self.stages, changes, None))
+        return self._with_stages(configured(self.stages, changes, None))
 
     @classmethod
     def load(cls, path: PathLike) -> "Pipeline":
         """Read a TOML file. Paths in it are relative to its folder."""
         with reading(Path(path)):
             stages, changes = config.read_config(Path(path))
-            return cls(configured(cls(stages).stages, changes, Path(path).parent))
+            pipeline = cls(configured(cls(stages).stages, changes, Path(path).parent))
+        pipeline._config_files = (Path(path).absolute(),)
+        return pipeline
+
+    def input_files(self) -> list[Path]:
+        """The files that it was loaded from or will read, which no output may replace."""
+        return [*self._config_files, *(path for stage in self for path in stage.input_files())]
 
     def to_toml(self, folder: PathLike | None = None) -> str:
         """The pipeline as a config file that is to lie in `folder`, or else anywhere."""
@@ -104,6 +116,7 @@ class Pipeline:
     def save(self, path: PathLike) -> None:
         """Write the pipeline as a TOML file, in which relative paths start at its folder."""
         text = self.to_toml(Path(path).parent)
+        check_output(Path(path), force=True, inputs=Pipeline(self.stages).input_files())
         with atomic_write(Path(path)) as file:
             file.write(text.encode())
 
@@ -149,7 +162,8 @@ class Pipeline:
         image. `force` replaces existing files, but never an input or a file in `protect`.
         """
         job = Job.planned(self.stages, _as_source(source), Path(output), force, bayer, dump)
-        outcome = run_job(dataclasses.replace(job, protect=list(map(Path, protect))), progress)
+        inputs = [*self.input_files(), *map(Path, protect)]
+        outcome = run_job(dataclasses.replace(job, protect=inputs), progress)
         if outcome.error:
             raise outcome.error
         for message in outcome.notes:

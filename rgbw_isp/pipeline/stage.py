@@ -1,5 +1,6 @@
 """What a stage is: validated parameters, the kinds of frame it takes and gives, and `apply`."""
 
+import collections
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -86,12 +87,12 @@ class Stage(Parameters):
 
     def input_files(self) -> list[Path]:
         paths = (value for stage in flattened([self]) for _, value in stage)
-        return [
-            path for path in paths if isinstance(path, Path) and path not in self.output_files()
-        ]
+        named = collections.Counter(path for path in paths if isinstance(path, Path))
+        # By count, since one file may be named both as an input and as an output.
+        return list(named - collections.Counter(self.output_files()))
 
     def output_files(self) -> list[Path]:
-        return []
+        return [path for stage in self.inner_stages() for path in stage.output_files()]
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         raise NotImplementedError
