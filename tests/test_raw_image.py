@@ -67,7 +67,8 @@ def test_corrections_follow_their_sites_through_a_crop_and_a_turn(phone_dng):
     early = Pipeline([Orient(), Crop(), *correct]).run(frame)
     assert_allclose(early.data, usual.data, rtol=1e-4)
     assert_array_equal(early.missing, usual.missing)
-    assert usual.missing.any() and early.facts["defects"].value == 1
+    assert_array_equal(early.raw.bounds, usual.raw.bounds)
+    assert early.facts["defects"].value == 1
 
 
 def test_a_plain_file_is_saved_with_the_cfa_that_it_was_given(run):

@@ -13,6 +13,10 @@ from rgbw_isp.calibration.noise import estimate_noise
 STRONG_WHITE = (0.8, 1.0, 0.7)
 
 
+def saturated(frame):
+    return frame.missing if frame.raw.bounds is None else frame.raw.bounds > 0
+
+
 def smooth_scene(size=256):
     y, x = np.mgrid[0 : 1 : size * 1j, 0 : 1 : size * 1j]
     return np.dstack([0.05 + 0.8 * x, 0.05 + 0.4 * (x + y), 0.05 + 0.8 * x * y]).astype("f4")
@@ -71,7 +75,7 @@ def test_white_response_is_estimated_despite_clipping(tmp_path, cfa):
         ),
     )
     frame = read_raw(tmp_path / "a.tif", white_response="auto")
-    assert frame.missing.mean() > 0.03 and (frame.raw.indices[frame.missing] == 3).all()
+    assert saturated(frame).mean() > 0.03 and (frame.raw.indices[saturated(frame)] == 3).all()
     assert frame.facts["white_response"] == (pytest.approx(STRONG_WHITE, abs=0.12), "estimate")
 
 
@@ -82,7 +86,7 @@ def test_clipped_white_sites_leave_highlights_their_colour_and_detail(method):
         scene, "kodak", 0.002, white_response=STRONG_WHITE, encoding="linear", clip=True
     )
     rgb = Pipeline().configure(demosaic={"method": method}).run(frame, until="color_matrix").data
-    assert frame.missing.mean() == 0.5
+    assert saturated(frame).mean() == 0.5
     assert_allclose(rgb.mean((0, 1)), scene.mean((0, 1)), atol=0.005)
     assert cpsnr(scene, rgb) > 32
 

@@ -18,7 +18,7 @@ def with_white_response(frame: Frame) -> Frame:
         estimate=lambda: estimate_white_response(frame.raw, frame.clips),
         assumed=PAPER_WHITE_RESPONSE,
     )
-    if white.source == "assumed":
+    if white.source == "assumed" and frame.raw.colors_seen > 1:
         note(
             "the frame does not show the W filter's response, so it is taken as "
             f"{','.join(map(str, white.value))}. Pass --white-response if that is wrong"

@@ -90,8 +90,9 @@ def estimate_noise(image: RawImage) -> Noise:
         return Noise()
     blocks, filters = (sample_blocks(plane, _SIDE, _MOST_BLOCKS) for plane in (raw, indices))
     usable = _unclipped(blocks)
-    if missing is not None:
-        usable &= ~sample_blocks(missing, _SIDE, _MOST_BLOCKS).any(1)
+    for marks in (missing, image.bounds):
+        if marks is not None:
+            usable &= ~(sample_blocks(marks, _SIDE, _MOST_BLOCKS) > 0).any(1)
     if not usable.any():
         return Noise()
     blocks, filters = blocks[usable], filters[usable]

@@ -22,8 +22,9 @@ def estimate_white_response(raw: RawImage, clips: bool) -> np.ndarray | None:
     )
     means, counts = filter_means(blocks, filters, WHITE + 1)
     usable = (counts > 0).all(1)
-    if raw.missing is not None:
-        usable &= ~sample_blocks(raw.missing, side, _MOST_BLOCKS).any(1)
+    for marks in (raw.missing, raw.bounds):
+        if marks is not None:
+            usable &= ~(sample_blocks(marks, side, _MOST_BLOCKS) > 0).any(1)
     unclipped = usable & (blocks.max(1) < CLIP_LEVEL)
     usable = unclipped if clips and unclipped.any() else usable
     colors, white = means[usable, :WHITE].astype(float), means[usable, WHITE]

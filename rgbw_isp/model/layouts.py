@@ -15,8 +15,9 @@ from rgbw_isp.model.geometry import Box
 from rgbw_isp.native import random_cfa
 
 # A filter's index is its place in this string.
-FILTER_LETTERS = "RGBWCMY"
+FILTER_LETTERS = "RGBWCMYI"
 WHITE = FILTER_LETTERS.index("W")
+INFRARED = FILTER_LETTERS.index("I")
 PAPER_WHITE_RESPONSE = (0.2936, 0.4905, 0.2159)
 PAPER_RATIO = (1, 1, 1, 3)
 
@@ -36,20 +37,26 @@ NAMED_TILES = {
     "rccb": "RW/WB",
     "cmy": "CY/YM",
 }
+# Sensors whose sites do not simply add up to a colour picture.
+SPECIAL_TILES = {"mono": "W/W", "rccc": "RW/WW", "rgbir": "RGBG/GIGI/BGRG/GIGI"}
+_ALL_TILES = NAMED_TILES | SPECIAL_TILES
 
 
 def response_table(filters: int, white_response: Sequence[float] | None = None) -> np.ndarray:
-    """Equation 3: the (K, 3) responses of R, G, B and W, and of C, M and Y if `filters` > 4."""
+    """Equation 3: the (K, 3) responses of R, G, B and W, then of C, M, Y and I if needed.
+
+    I sees no visible light, so its row is zero.
+    """
     white = np.asarray(PAPER_WHITE_RESPONSE if white_response is None else white_response, float)
     if white.shape != (3,) or not np.isfinite(white).all():
         raise InputError(f"the W response must be three finite numbers, not {white_response}")
     check_magnitude("the W response", white)
     if filters > len(FILTER_LETTERS):
         raise InputError(
-            f"the CFA has index {filters - 1}, but only 0..6 ({FILTER_LETTERS}) have a meaning"
+            f"the CFA has index {filters - 1}, but only 0..7 ({FILTER_LETTERS}) have a meaning"
         )
-    table = np.vstack([np.eye(3), white, 1 - np.eye(3)]).astype(np.float32)
-    return table if filters > WHITE + 1 else table[: WHITE + 1]
+    table = np.vstack([np.eye(3), white, 1 - np.eye(3), np.zeros(3)]).astype(np.float32)
+    return table[: WHITE + 1 if filters <= WHITE + 1 else max(filters, INFRARED)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class Tile:
         return rows[np.arange(height) % len(block)]
 
     def __str__(self) -> str:
-        names = [name for name, letters in NAMED_TILES.items() if letters == self.letters]
+        names = [name for name, letters in _ALL_TILES.items() if letters == self.letters]
         return f"{names[0]} ({self.letters})" if names else self.letters
 
 
@@ -174,9 +181,9 @@ def parse_layout(text: str, seed: int = 0) -> Tile | RandomLayout:
     if "/" in name and not ratio:
         return Tile(name.upper())
     name = name.replace("-", "")
-    if name not in NAMED_TILES or ratio:
+    if name not in _ALL_TILES or ratio:
         raise InputError(
             f"unknown CFA {text!r}: give a tile such as RG/GB, or one of "
-            f"random, stratified, {', '.join(NAMED_TILES)}"
+            f"random, stratified, {', '.join(_ALL_TILES)}"
         )
-    return Tile(NAMED_TILES[name])
+    return Tile(_ALL_TILES[name])

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.model.geometry import Box, orient
-from rgbw_isp.model.layouts import IndexMap, Layout, Tile, response_table
+from rgbw_isp.model.layouts import WHITE, IndexMap, Layout, Tile, response_table
 from rgbw_isp.model.noise import Noise
 
 
@@ -54,6 +55,34 @@ class RawImage:
     def noise_table(self) -> np.ndarray:
         """`Noise.table` for these filters; zero if the noise is not known."""
         return (self.noise or Noise()).table(len(self.responses), self.layout.filters)
+
+    @property
+    def colors_seen(self) -> int:
+        """How many colours the filters tell apart: 3, but 1 for monochrome and 2 for RCCC."""
+        return int(np.linalg.matrix_rank(self.responses[self.layout.used]))
+
+    @property
+    def can_spare_white(self) -> bool:
+        """Whether there are W sites, and the others see all three colours without them."""
+        used = self.layout.used
+        others = [index for index in used if index != WHITE]
+        return (
+            WHITE in used and len(others) > 2 and np.linalg.matrix_rank(self.responses[others]) == 3
+        )
+
+    def check_filters(self) -> None:
+        """Refuse filters that give neither a colour picture nor, through W, a grey one."""
+        if self.colors_seen < 3 and not (WHITE in self.layout.used and self.responses[WHITE].any()):
+            raise InputError(
+                f"the filters of the CFA {self.layout} cannot tell three colours apart"
+            )
+
+    def with_missing(self, sites: np.ndarray) -> "RawImage":
+        """With the sites of an (H, W) mask missing too. A missing site gives no bound."""
+        return self.replace(
+            missing=sites if self.missing is None else sites | self.missing,
+            bounds=None if self.bounds is None else self.bounds * ~sites,
+        )
 
     def replace(self, **changes: Any) -> "RawImage":
         return dataclasses.replace(self, **changes)

@@ -11,6 +11,9 @@ from rgbw_isp.reconstruct.settings import Settings
 
 
 def classic(raw: RawImage, settings: Settings, progress: Progress) -> np.ndarray:
+    # Sites that see no visible light are missing, and are filled in as if they were grey ones.
+    blind = ~raw.responses.any(1, keepdims=True)
+    raw = raw.replace(responses=np.where(blind, np.float32(1 / 3), raw.responses))
     if (raw.responses.sum(1) <= 0).any():
         raise InputError("the classic method needs filter responses whose sums are positive")
     samples = raw.samples

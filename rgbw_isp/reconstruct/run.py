@@ -8,6 +8,8 @@ import numpy as np
 
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration.balance import color_cast
+from rgbw_isp.correction.clipping import without_bounds
+from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.reconstruct.methods import METHODS
 from rgbw_isp.reconstruct.settings import Settings
@@ -31,10 +33,23 @@ def _grain(raw: RawImage, rgb: np.ndarray) -> np.ndarray:
     return color_cast(raw)[:, None, None] * (removed / gain)
 
 
+def _with_unseen_colors_grey(raw: RawImage, rgb: np.ndarray) -> np.ndarray:
+    """The picture that gives the same samples with only grey and the colour filters' own hues."""
+    used = raw.layout.used
+    seen = raw.responses[used]
+    hues = np.vstack([np.ones(3), *(raw.responses[k] for k in used if k != WHITE)]).T
+    projection = hues @ np.linalg.pinv(seen @ hues) @ seen
+    return np.tensordot(projection.astype(np.float32), rgb, 1)
+
+
 def reconstruct(method: str, raw: RawImage, settings: Settings, progress: Progress) -> np.ndarray:
     """(3, H, W) float32 colours."""
-    even = raw.without_vignetting_gain()
+    even = without_bounds(raw.without_vignetting_gain())
+    if blind := [index for index in raw.layout.used if not raw.responses[index].any()]:
+        even = even.with_missing(np.isin(raw.indices, blind))
     rgb = pkgutil.resolve_name(METHODS[method].function)(even, settings, progress)
+    if raw.colors_seen < 3:
+        rgb = _with_unseen_colors_grey(raw, rgb)
     if settings.grain:
         rgb += settings.grain * _grain(even, rgb)
     if raw.vignetting is not None:
