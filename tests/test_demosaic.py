@@ -9,7 +9,8 @@ from samples import photo, sense
 
 from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
 from rgbw_isp.model.layouts import NAMED_TILES
-from rgbw_isp.nn.weights import load_network, shipped
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.nn.weights import load_network
 from rgbw_isp.ops.sites import Sites
 from rgbw_isp.reconstruct.learned import fit
 from rgbw_isp.reconstruct.tiles import run_tiled

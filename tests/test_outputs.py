@@ -16,7 +16,7 @@ import tifffile
 from samples import contents, counts, photo
 
 from rgbw_isp import InputError, Pipeline, process_batch, simulate, write_raw
-from rgbw_isp.nn.weights import shipped
+from rgbw_isp.nn.weight_files import shipped
 
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})
 COMMAND = [sys.executable, "-m", "rgbw_isp"]

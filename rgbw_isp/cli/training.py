@@ -12,10 +12,12 @@ from rgbw_isp.cli.printing import progress_bar
 
 def train(
     output: Annotated[Path, Option("-o", "--output", metavar="FILE.safetensors")],
-    model: Literal["demosaicer", "fast", "cnn", "best"] = Option(
+    model: Literal["demosaicer", "fast", "merger", "cnn", "best"] = Option(
         "demosaicer", help="demosaicer is dip's network. cnn and best are upsampling methods."
     ),
-    steps: int | None = Option(None, min=1, help="The default makes the shipped weights."),
+    steps: int | None = Option(None, min=1, help="Default: a run of an hour or so on a CPU."),
+    batch: int | None = Option(None, min=1, max=1024, help="Crops in each step. Default: 8."),
+    crop: int | None = Option(None, min=32, max=256, help="The side of a crop. Default: 64."),
     data: Path | None = Option(None, metavar="FOLDER", help="Photographs to train on."),
     start: Path | None = Option(None, metavar="FILE", help="A demosaicer's weights to go on from."),
     loss: str | None = Option(None, help="For cnn and best: mse, balanced or delta-e."),
@@ -32,6 +34,9 @@ def train(
     demosaics = model in demosaicer.MODELS
     if demosaics and loss:
         raise InputError("--loss is for --model cnn and --model best")
+    sizes = {name: value for name, value in (("batch", batch), ("crop", crop)) if value}
+    if sizes and not demosaics:
+        raise InputError("--batch and --crop are not for --model cnn and --model best")
     if model == "cnn" and start:
         raise InputError("--start takes a demosaicer's weights, which cnn cannot use")
     check_output(output, force=force, inputs=[start] if start else [])
@@ -39,7 +44,7 @@ def train(
     shared: dict[str, Any] = {"start": start, "data": data, "seed": seed, "device": place}
     with progress_bar() as progress:
         if demosaics:
-            demosaicer.train(output, steps, model=model, progress=progress, **shared)
+            demosaicer.train(output, steps, model=model, progress=progress, **sizes, **shared)
         else:
             train_upsampler(output, model, steps, loss=loss, progress=progress, **shared)
     print(output)

@@ -17,7 +17,8 @@ from rgbw_isp.model.frame import Frame
 from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.nn.upsamplers import StudyNetwork
-from rgbw_isp.nn.weights import load_model, shipped
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.nn.weights import load_model
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.reconstruct import methods as demosaicers
 from rgbw_isp.reconstruct.demosaic import demosaic

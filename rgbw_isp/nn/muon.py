@@ -3,11 +3,14 @@
 The method is that of Jordan and others, "Muon: An optimizer for hidden layers in neural networks".
 """
 
+import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
+
+from rgbw_isp.base.devices import Replayed
 
 _MOMENTUM = 0.9
 
@@ -41,6 +44,8 @@ class Muon:
         self.weight_decay, self.steps = weight_decay, 0
         self.parameters = list(network.parameters())
         self.momenta = [torch.zeros_like(parameter) for parameter in self.parameters]
+        # As tensors, so that a captured CUDA graph sees them change.
+        self.rate, self.adam_rate = (self.parameters[0].new_zeros(()) for _ in range(2))
         self.squares: dict[int, Tensor] = {}
         self.same_shape: dict[torch.Size, list[int]] = defaultdict(list)
         for number, parameter in enumerate(self.parameters):
@@ -50,39 +55,62 @@ class Muon:
             else:
                 self.squares[number] = torch.zeros_like(parameter)
 
+    def descend(
+        self,
+        loss: Callable[[], Tensor],
+        rate: Callable[[int], float],
+        steps: int,
+        replay: bool = False,
+    ) -> Iterator[int]:
+        """Go on until `steps` are done, and give the count after each. Steps count from 1.
+
+        `replay` runs the steps as one CUDA graph, for a loss that reads only from fixed buffers.
+        """
+        run = Replayed(self.rate.device) if replay else operator.call
+        while self.steps < steps:
+            self._begin_step(rate(self.steps + 1))
+            run(lambda: self._update(loss()))
+            yield self.steps
+
+    def _begin_step(self, rate: float) -> None:
+        self.steps += 1
+        correction = (1 - 0.99**self.steps) ** 0.5 / (1 - _MOMENTUM**self.steps)
+        self.rate.fill_(rate)
+        self.adam_rate.fill_(0.15 * rate * correction)
+
     @torch.no_grad()
-    def step(self, loss: Tensor, rate: float) -> None:
+    def _update(self, loss: Tensor) -> Tensor:
         gradients = torch.autograd.grad(loss, self.parameters)
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
         torch._foreach_div_(gradients, norm.clamp(min=1))
         torch._foreach_lerp_(self.momenta, gradients, 1 - _MOMENTUM)
-        self.steps += 1
+        self._adam(gradients)
+        self._orthogonalised(gradients)
+        return loss.detach()
 
-        correction = (1 - 0.99**self.steps) ** 0.5 / (1 - _MOMENTUM**self.steps)
-        for number, square in self.squares.items():
-            square.lerp_(gradients[number].square(), 0.01)
-            self.parameters[number].addcdiv_(
-                self.momenta[number], square.sqrt() + 1e-10, value=-0.15 * rate * correction
-            )
+    def _adam(self, gradients: Sequence[Tensor]) -> None:
+        parameters, momenta, latest = (
+            [tensors[number] for number in self.squares]
+            for tensors in (self.parameters, self.momenta, gradients)
+        )
+        squares = list(self.squares.values())
+        torch._foreach_lerp_(squares, torch._foreach_mul(latest, latest), 0.01)
+        spreads = torch._foreach_add(torch._foreach_sqrt(squares), 1e-10)
+        torch._foreach_addcdiv_(parameters, torch._foreach_mul(momenta, -self.adam_rate), spreads)
 
+    def _orthogonalised(self, gradients: Sequence[Tensor]) -> None:
         for numbers in self.same_shape.values():
-            ahead = torch.stack(
-                [gradients[n].lerp(self.momenta[n], _MOMENTUM).movedim(1, -1) for n in numbers]
+            parameters, momenta, latest = (
+                [tensors[number].movedim(1, -1) for number in numbers]
+                for tensors in (self.parameters, self.momenta, gradients)
             )
+            ahead = torch.stack(latest).lerp(torch.stack(momenta), _MOMENTUM)
             matrices = ahead.flatten(2)
             aspect = matrices.shape[1] / matrices.shape[2]
             updates = _orthogonalise(matrices.mT).mT if aspect > 1 else _orthogonalise(matrices)
-            for number, update in zip(numbers, updates.reshape(ahead.shape), strict=True):
-                parameter = self.parameters[number].mul_(1 - rate * self.weight_decay)
-                parameter.sub_(update.movedim(-1, 1), alpha=rate * max(1, aspect) ** 0.5)
-
-    def descend(
-        self, loss: Callable[[int], Tensor], rate: Callable[[int], float], steps: int
-    ) -> Iterator[int]:
-        """Go on until `steps` are done, and give the count after each. Steps count from 1."""
-        for step in range(self.steps + 1, steps + 1):
-            self.step(loss(step), rate(step))
-            yield step
+            updates = updates.reshape(ahead.shape) * (self.rate * max(1, aspect) ** 0.5)
+            torch._foreach_mul_(parameters, 1 - self.rate * self.weight_decay)
+            torch._foreach_sub_(parameters, updates.unbind())
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name. With `steps`, they are all that a checkpoint needs."""

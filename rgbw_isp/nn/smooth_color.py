@@ -11,6 +11,8 @@ from rgbw_isp.ops.sites import Sites
 _PULL_TO_GREY = 1e-4
 _PULL_TO_WIDE_HUE = 0.02
 _PULL_TO_LEVEL = 1e-3
+# A site whose response is in doubt by this share counts half.
+_HALF_WEIGHT_DOUBT = 0.1
 
 
 def enlarge(image: Tensor) -> Tensor:
@@ -19,13 +21,9 @@ def enlarge(image: Tensor) -> Tensor:
     return planes[:, 0].unflatten(0, image.shape[:2])
 
 
-def _solve(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:
-    """Cramer's rule for the normal equations, with the chroma pulled towards the prior's."""
-    rr, gg, bb = (moments[:, :3] + strength * (2 / 3 + _PULL_TO_LEVEL)).unbind(1)
-    rg, rb, gb = (moments[:, 3:6] - strength / 3).unbind(1)
-    sums = moments[:, 6:]
-    if prior is not None:
-        sums = sums + strength * (prior * (1 + _PULL_TO_LEVEL) - prior.mean(1, keepdim=True))
+def solve_symmetric(matrix: Tensor, sums: Tensor) -> Tensor:
+    """Cramer's rule at each pixel. The matrix's channels are rr, gg, bb, rg, rb and gb."""
+    rr, gg, bb, rg, rb, gb = matrix.unbind(1)
     r, g, b = sums.unbind(1)
     k_rr, k_rg, k_rb = gg * bb - gb * gb, rb * gb - rg * bb, rg * gb - rb * gg
     k_gg, k_gb, k_bb = rr * bb - rb * rb, rg * rb - rr * gb, rr * gg - rg * rg
@@ -37,13 +35,23 @@ def _solve(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:
     return torch.stack(solution, 1) / (rr * k_rr + rg * k_rg + rb * k_rb)[:, None]
 
 
+def _solve(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:
+    """The normal equations' solution, with the chroma pulled towards the prior's."""
+    diagonal = moments[:, :3] + strength * (2 / 3 + _PULL_TO_LEVEL)
+    sums = moments[:, 6:]
+    if prior is not None:
+        sums = sums + strength * (prior * (1 + _PULL_TO_LEVEL) - prior.mean(1, keepdim=True))
+    return solve_symmetric(torch.cat([diagonal, moments[:, 3:6] - strength / 3], 1), sums)
+
+
 def smooth_colors(sites: Sites) -> tuple[Tensor, Tensor]:
     """Least-squares colours in a narrow and a wide window, at half resolution.
 
     The frame's sides are multiples of 4.
     """
-    c = sites.response
-    pairs = (c, c), (c[:, :1], c[:, 1:]), (c[:, 1:2], c[:, 2:]), (c, sites.raw)
+    weight = (1 + (sites.doubt / _HALF_WEIGHT_DOUBT) ** 2).rsqrt()
+    c, raw = weight * sites.response, weight * sites.raw
+    pairs = (c, c), (c[:, :1], c[:, 1:]), (c[:, 1:2], c[:, 2:]), (c, raw)
     moments = torch.cat([halve(first * second) for first, second in pairs], 1)
     # Double precision: where a window lacks a colour, only the tiny ridge keeps it solvable.
     wide_moments = gaussian_blur(halve(moments), 1.2).double()

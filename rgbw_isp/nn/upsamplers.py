@@ -1,11 +1,14 @@
 """The networks that predict a sensor of half the pixel pitch."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbw_isp.nn.demosaicer import Block, Network
+from rgbw_isp.nn.demosaicer import Network
 from rgbw_isp.nn.smooth_color import enlarge
+from rgbw_isp.nn.trunk import Block
 from rgbw_isp.ops.sites import Sites
 
 _MARKS = ((-0.75, -0.25), (0.25, 0.75))
@@ -42,7 +45,7 @@ class Upsampler(nn.Module):
     It gives all three colours at every fine site, so any CFA can then sample them.
     """
 
-    def __init__(self, **config: int) -> None:
+    def __init__(self, **config: Any) -> None:
         super().__init__()
         self.demosaicer = Network(**config)
         self.config = self.demosaicer.config

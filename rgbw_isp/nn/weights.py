@@ -1,49 +1,37 @@
-"""Network weights as safetensors files that say which network they belong to."""
+"""Saving and loading the networks as PyTorch modules."""
 
 import copy
 import functools
-import json
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from rgbw_isp.base.atomic import PathLike, atomic_write
-from rgbw_isp.base.errors import InputError, check_version, reading
+from rgbw_isp.base.atomic import PathLike
+from rgbw_isp.base.errors import InputError
 from rgbw_isp.nn.demosaicer import Network
-
-FORMAT_VERSION = 1
+from rgbw_isp.nn.weight_files import Weights, read_weights, stamped, write_weights
 
 Model = TypeVar("Model", bound=nn.Module)
 
 
-def shipped(name: str) -> Path:
-    return Path(__file__).parent / "shipped" / f"{name}.safetensors"
+def _as_weights(tensors: dict[str, Tensor], **description: Any) -> Weights:
+    return Weights({name: value.numpy(force=True) for name, value in tensors.items()}, description)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **description: Any) -> None:
-    metadata = {"rgbw_isp": json.dumps({"version": FORMAT_VERSION} | description)}
-    dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic_write(path) as file:
-        file.write(safetensors.torch.save(dense, metadata))
+    write_weights(path, _as_weights(tensors, **description))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            description = json.loads(file.metadata()["rgbw_isp"])
-            version, names = description["version"], file.keys()
-            tensors = {name: file.get_tensor(name) for name in names}
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file") from None
-    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is not a weights file of rgbw-isp") from None
-    check_version(f"{path}: weights", FORMAT_VERSION, version)
-    return tensors, description
+    arrays, description = read_weights(path)
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}, description
+
+
+def weights_of(network: nn.Module) -> Weights:
+    return _as_weights(network.state_dict(), network=network.config)
 
 
 def save_network(path: Path, network: nn.Module, **description: Any) -> None:
@@ -53,7 +41,7 @@ def save_network(path: Path, network: nn.Module, **description: Any) -> None:
 
 
 @functools.lru_cache(maxsize=4)
-def _build(path: Path, kind: Any, purpose: str, stamp: tuple[int, ...]) -> Any:
+def _build(path: Path, stamp: tuple[int, ...], kind: Any, purpose: str) -> Any:
     tensors, description = read_tensors(path)
     try:
         # The random start is thrown away, and must not use up the caller's random numbers.
@@ -62,8 +50,6 @@ def _build(path: Path, kind: Any, purpose: str, stamp: tuple[int, ...]) -> Any:
         network.load_state_dict(tensors)
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(f"{path} does not hold weights for {purpose}") from None
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise InputError(f"{path} is damaged: some of its weights are NaN or infinite")
     return network
 
 
@@ -71,10 +57,7 @@ def load_model(source: PathLike | Model, kind: type[Model], purpose: str) -> Mod
     """A copy for the caller to keep. A file is read once, however many frames use it."""
     if isinstance(source, nn.Module):
         return copy.deepcopy(source)
-    with reading(path := Path(source)):
-        status = path.stat()
-    stamp = status.st_ino, status.st_size, status.st_mtime_ns
-    return copy.deepcopy(_build(path.absolute(), cast(Hashable, kind), purpose, stamp))
+    return copy.deepcopy(_build(*stamped(source), cast(Hashable, kind), purpose))
 
 
 def load_network(source: PathLike | Network) -> Network:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.noise import Generator, draw_noise
@@ -20,12 +21,20 @@ def window(plane: np.ndarray, box: Box, device: torch.device) -> Tensor:
 
 
 class Sites(NamedTuple):
-    """(N, C, H, W) planes, scaled so that each response sums to 1. A missing site is all zero."""
+    """(N, C, H, W) planes, scaled so that each response sums to 1. A missing site is all zero.
+
+    Each site says `response · rgb = raw`, with the variance `read_variance + shot * signal`.
+    `bound` is 1 where the sensor saturated, so that the light was at least `raw`, and -1 where it
+    cut a sample off at black. `doubt` is the relative error of a site's response, which
+    neighbouring sites share: a real W filter is not quite a mix of R, G and B.
+    """
 
     raw: Tensor
     response: Tensor
     read_variance: Tensor
     shot: Tensor
+    bound: Tensor
+    doubt: Tensor
 
     @classmethod
     def describe(
@@ -47,7 +56,8 @@ class Sites(NamedTuple):
         planes[:, :1] *= raw
         if missing is not None:
             planes.masked_fill_(missing, 0)
-        return cls(*planes.split([1, 3, 1, 1], 1))
+        flawless = raw.new_zeros(()).expand(raw.shape)
+        return cls._make([*planes.split([1, 3, 1, 1], 1), flawless, flawless])
 
     @classmethod
     def of(cls, raw: RawImage, box: Box, device: torch.device) -> "Sites":
@@ -57,11 +67,22 @@ class Sites(NamedTuple):
         )
         cfa = CFA.unchecked(window(raw.indices, box, device), responses)
         missing = None if raw.missing is None else window(raw.missing, box, device)
-        return cls.describe(window(raw.samples, box, device)[None, None], cfa, noise, missing)
+        sites = cls.describe(window(raw.samples, box, device)[None, None], cfa, noise, missing)
+        present = sites.response.any(1, keepdim=True)
+        if raw.bounds is not None:
+            sites = sites._replace(bound=(window(raw.bounds, box, device) * present).float())
+        if raw.white_doubt:
+            sites = sites._replace(doubt=raw.white_doubt * ((cfa.indices == WHITE) & present))
+        return sites
 
     @classmethod
     def join(cls, parts: list["Sites"]) -> "Sites":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    def unsaturated(self) -> "Sites":
+        """The same sites, with the saturated ones missing."""
+        kept = self.bound <= 0
+        return Sites(*(plane * kept for plane in self))
 
     def variance(self, signal: Tensor) -> Tensor:
         return self.read_variance + self.shot * signal.clamp(min=0)

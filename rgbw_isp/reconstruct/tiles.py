@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from rgbw_isp.model.geometry import Box
-from rgbw_isp.nn.demosaicer import ALIGNMENT
+from rgbw_isp.native.network import ALIGNMENT
 
 TILE = 800
 # Sites farther away than this change a pixel by less than float32 rounding does.

@@ -1,39 +1,109 @@
-"""The recipe that makes the shipped weights."""
+"""The recipe that makes the weights of `dip`, `fast` and `merge`."""
 
-import functools
+import contextlib
+import hashlib
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.progress import Progress, silent
+from rgbw_isp.base.threads import thread_count
+from rgbw_isp.native.network import ALIGNMENT
 from rgbw_isp.nn.demosaicer import Network
+from rgbw_isp.nn.merger import Merger
 from rgbw_isp.nn.muon import Muon
-from rgbw_isp.nn.weights import load_network, read_tensors, save_network, write_tensors
-from rgbw_isp.training.samples import batch_loss, draw_batch
-from rgbw_isp.training.scenes import generate_scenes
+from rgbw_isp.nn.trunk import Trunk
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.nn.weights import load_model, load_network, read_tensors, save_network, write_tensors
+from rgbw_isp.training.bursts import burst_loss
+from rgbw_isp.training.pool import Pool, Rounds
+from rgbw_isp.training.samples import batch_loss, record
 from rgbw_isp.training.textures import read_photographs
 
-# Each network's arguments, and the steps of one run.
+# Each network's arguments, and the steps of a run that does not give them.
 MODELS = {
-    "demosaicer": ({}, 22000),
-    "fast": ({"width": 48, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 16000),
+    "demosaicer": ({"width": 64, "blocks": 8, "coarse_width": 128, "coarse_blocks": 3}, 22000),
+    "fast": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 16000),
+    "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 8000),
 }
-_BATCH = 8
-_PEAK_RATE, _PEAK_RATE_FROM_WEIGHTS = 0.008, 0.005
-_WEIGHT_DECAY = 0.03
+_FEATURE_LIMIT = 8
+_PEAK_RATE, _PEAK_RATE_FROM_WEIGHTS = 0.005, 0.002
+_WEIGHT_DECAY = 0.02
 _WARM_UP_STEPS = 100
-_COOLING_SHARE = 0.6
-_SCENE_SIZE = 128
-# Scenes cost far more than crops of them, so each serves for a while before it is replaced.
+_COOLING_SHARE = 0.85
 _STEPS_PER_ROUND = 100
-_SCENES_PER_ROUND = 24
-_ROUNDS_KEPT = 30
+_CHECKPOINT_SECONDS = 30
 
 
-def _rate(peak: float, step: int, steps: int) -> float:
-    return peak * min((step + 1) / _WARM_UP_STEPS, 1, (steps - step) / (_COOLING_SHARE * steps))
+def _digest(tensors: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _resume(checkpoint: Path, run: dict[str, Any], state: dict[str, Tensor], steps: int) -> int:
+    """Load `state` from a checkpoint of the same run, and return the steps that it has done."""
+    tensors, description = read_tensors(checkpoint)
+    differing = [key for key, value in run.items() if description.get(key) != value]
+    if differing or description["step"] > steps:
+        raise InputError(
+            f"{checkpoint} belongs to a run that differs in its {', '.join(differing) or 'steps'}: "
+            "delete it to start again"
+        )
+    for name, tensor in state.items():
+        tensor.copy_(tensors[name])
+    return description["step"]
+
+
+@contextlib.contextmanager
+def _training_mode(device: torch.device) -> Iterator[None]:
+    """The caller's random numbers and cuDNN settings are put back afterwards."""
+    with (
+        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+        torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
+    ):
+        yield
+
+
+def _seed(device: torch.device, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+def _loss_function(network: Trunk, pool: Pool) -> Callable[[], Tensor]:
+    """The loss of a new batch. On a GPU it is compiled, and the convolutions use bfloat16."""
+    on_gpu = pool.device.type == "cuda"
+    demosaicer = load_network(shipped("fast")).to(pool.device)
+
+    def loss() -> Tensor:
+        batch = pool.draw()
+        with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu, cache_enabled=False):
+            if isinstance(network, Merger):
+                return burst_loss(network, demosaicer, batch)
+            return batch_loss(network(record(batch.light, batch.cameras)), batch)
+
+    return torch.compile(loss, dynamic=False) if on_gpu else loss
+
+
+def _new_network(model: str, start: Path | None) -> Trunk:
+    kind = Merger if model == "merger" else Network
+    if start:
+        return load_model(start, kind, model)
+    return kind(**MODELS[model][0], feature_limit=_FEATURE_LIMIT)
+
+
+def _rate_share(step: int, steps: int) -> float:
+    return min(step / _WARM_UP_STEPS, 1, (1 - (step - 1) / steps) / _COOLING_SHARE)
 
 
 def train(
@@ -43,57 +113,48 @@ def train(
     model: str = "demosaicer",
     start: Path | None = None,
     data: Path | None = None,
+    batch: int = 8,
+    crop: int = 64,
     seed: int = 0,
     device: torch.device | str = "cpu",
     progress: Progress = silent,
 ) -> None:
     """Train from scratch, or from the weights in `start`, and write the result to `output`.
 
-    The photographs in the folder `data` are mixed in among the generated scenes.
-    A checkpoint beside `output` lets an interrupted run go on to the same result.
+    Each step sees `batch` crops with sides of `crop` pixels. The photographs in the folder `data`
+    are mixed in among the generated scenes. A checkpoint beside `output` lets an interrupted run
+    go on, and on a CPU it reaches the same result.
     """
-    config, usual_steps = MODELS[model]
-    steps = steps or usual_steps
+    if crop % ALIGNMENT:
+        raise InputError(f"the side of a crop must be a multiple of {ALIGNMENT}, not {crop}")
+    usual_steps, device = MODELS[model][1], torch.device(device)
+    steps, peak = steps or usual_steps, _PEAK_RATE_FROM_WEIGHTS if start else _PEAK_RATE
     checkpoint = output.with_name(output.name + ".checkpoint")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        network = (load_network(start) if start else Network(**config)).to(device)
     photos = read_photographs(data) if data else []
-    peak = _PEAK_RATE_FROM_WEIGHTS if start else _PEAK_RATE
-    optimiser = Muon(network, _WEIGHT_DECAY)
-    state = network.state_dict() | optimiser.state()
-    run = {
-        "network": network.config,
-        "seed": seed,
-        "start": bool(start),
-        "photographs": len(photos),
-    }
-    if checkpoint.exists():
-        tensors, description = read_tensors(checkpoint)
-        stored = {key: description.get(key, 0) for key in run}
-        if stored != run or description["step"] > steps:
-            raise InputError(f"{checkpoint} belongs to a run with other settings")
-        for name, tensor in state.items():
-            tensor.copy_(tensors[name])
-        optimiser.steps = description["step"]
+    with _training_mode(device):
+        _seed(device, seed)
+        network = _new_network(model, start)
+        run = {"network": network.config, "seed": seed, "batch": batch, "crop": crop}
+        run["start"] = start and _digest(network.state_dict().values())
+        run["photographs"] = _digest(photos)
+        optimiser = Muon(network.to(device), _WEIGHT_DECAY)
+        state = network.state_dict() | optimiser.state()
+        if checkpoint.exists():
+            optimiser.steps = _resume(checkpoint, run, state, steps)
 
-    @functools.lru_cache(_ROUNDS_KEPT)
-    def new_scenes(number: int) -> torch.Tensor:
-        return generate_scenes(_SCENES_PER_ROUND, _SCENE_SIZE, (seed, number), photos)
-
-    @functools.lru_cache(1)
-    def scenes(latest: int) -> torch.Tensor:
-        return torch.cat([new_scenes(n) for n in range(latest + 1)[-_ROUNDS_KEPT:]])
-
-    def loss(step: int) -> torch.Tensor:
-        rng = np.random.default_rng((seed, step - 1, 1))
-        batch = draw_batch(rng, scenes((step - 1) // _STEPS_PER_ROUND), _BATCH)
-        batch = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device), batch)
-        return batch_loss(network(batch.sites), batch)
-
-    for step in optimiser.descend(loss, lambda step: _rate(peak, step - 1, steps), steps):
-        progress("training", step, steps)
-        if step % _STEPS_PER_ROUND == 0:
-            write_tensors(checkpoint, state, **run, step=step)
-    save_network(output, network, seed=seed, steps=steps)
+        rounds = range(optimiser.steps // _STEPS_PER_ROUND, math.ceil(steps / _STEPS_PER_ROUND))
+        # A GPU uses up scenes as fast as all the cores can make them.
+        workers = thread_count() - 1 if device.type == "cuda" else 0
+        pool = Pool(Rounds(seed, batch, crop, photos), rounds, device, workers)
+        loss, saved = _loss_function(network, pool), time.monotonic()
+        descent = optimiser.descend(loss, lambda n: peak * _rate_share(n, steps), steps, True)
+        for number in rounds:
+            pool.advance_to(number)
+            _seed(device, hash((seed, number)) % 2**63)
+            for step in itertools.islice(descent, _STEPS_PER_ROUND):
+                progress("training", step, steps)
+            if optimiser.steps < steps and time.monotonic() >= saved + _CHECKPOINT_SECONDS:
+                write_tensors(checkpoint, state, **run, step=optimiser.steps)
+                saved = time.monotonic()
+    save_network(output, network, seed=seed, steps=steps, batch=batch, crop=crop)
     checkpoint.unlink(missing_ok=True)

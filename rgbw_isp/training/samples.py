@@ -1,133 +1,90 @@
-"""Training pairs: a crop of a scene, seen by a made-up sensor."""
+"""Training pairs: crops of scenes, each seen by a made-up camera.
+
+A whole batch is made at once, on the device that trains, from PyTorch's random numbers.
+"""
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from rgbw_isp.model.layouts import (
-    FILTER_LETTERS,
-    PAPER_WHITE_RESPONSE,
-    WHITE,
-    parse_layout,
-    response_table,
-)
-from rgbw_isp.model.noise import Noise
-from rgbw_isp.ops import mosaic
-from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.noise import with_noise
-from rgbw_isp.ops.sites import Sites, turn
-from rgbw_isp.training.textures import log_uniform
-
-CROP = 64
-_FILTERS = len(FILTER_LETTERS)
-_LINEAR_SHARE = 0.3
-
-# Yamagami's tile is left out on purpose: it measures how well an unseen tile does.
-_PATTERN_SHARES = {
-    "random": 30, "stratified": 3, "random:1:2:1:4": 1, "random:1:1:1": 1, "rggb": 28, "kodak": 6,
-    "sony": 5, "mipi": 3, "quad": 5, "xtrans": 3, "gindele": 1, "honda": 1, "rccb": 2, "cmy": 2,
-    "invented": 6,
-}  # fmt: skip
+from rgbw_isp.nn.filters import gaussian_blur
+from rgbw_isp.ops.sites import Sites
+from rgbw_isp.training.cameras import Camera
 
 
 class Batch(NamedTuple):
-    sites: Sites
-    truth: Tensor
-    to_display: Tensor  # (N, 3, 3): sensor colour to display colour
-    toe: Tensor  # (N, 1, 1, 1): where a linear scene's tone curve bends; 0 if already encoded
+    light: Tensor  # (N, 3, H, W): what reaches the sensors
+    cameras: Camera
+
+    @property
+    def truth(self) -> Tensor:
+        return self.light.minimum(self.cameras.highest)
 
 
-def draw_layout(rng: np.random.Generator) -> Tensor:
-    shares = np.array(list(_PATTERN_SHARES.values()))
-    name = rng.choice(list(_PATTERN_SHARES), p=shares / shares.sum())
-    if name == "invented":
-        letters = rng.choice(["RGB", "RGBG", "RGBW", "RGBWWW", "RGBWWW", "CMYG", "CMYW", "RYYB"])
-        shape = rng.choice([2, 3, 4, 6], 2).clip([2, 3])
-        tile = rng.permutation(np.resize(list(letters), shape.prod())).reshape(shape)
-        name = "/".join(map("".join, tile))
-    indices = parse_layout(name, int(rng.integers(2**62))).indices(CROP + 12, CROP + 12)
-    top, left = rng.integers(12, size=2)
-    return turn(
-        torch.from_numpy(indices[top : top + CROP, left : left + CROP]), int(rng.integers(8))
-    )
+def _transform(matrices: Tensor, images: Tensor) -> Tensor:
+    """Each image's colours through its own 3x3 matrix, in full precision even under autocast."""
+    return (matrices[..., None, None] * images[:, None]).sum(2)
 
 
-def draw_white_response(rng: np.random.Generator, linear: bool) -> np.ndarray:
-    white = np.array(PAPER_WHITE_RESPONSE)
-    if linear or rng.random() < 0.25:
-        white = (white + rng.random()) * rng.uniform(0.75, 1.25, 3)
-        white *= rng.uniform(1, 3) / white.sum()
-    return white
+def _crops(scenes: Tensor, count: Tensor, size: int, side: int) -> Tensor:
+    """(size, 3, side, side) crops of the first `count` scenes, mirrored and turned at random."""
+    which, top, left, up, back, swap = torch.rand(6, size, 1, 1, 1, device=scenes.device)
+    steps, room = torch.arange(side, device=scenes.device), scenes.shape[-1] - side + 1
+    rows = (top * room).long() + torch.where(up < 0.5, steps, side - 1 - steps).mT
+    columns = (left * room).long() + torch.where(back < 0.5, steps, side - 1 - steps)
+    channels = torch.arange(3, device=scenes.device)[:, None, None]
+    rows, columns = torch.where(swap < 0.5, rows, columns), torch.where(swap < 0.5, columns, rows)
+    return scenes[(which * count).long() % count, channels, rows, columns].float()
 
 
-def _noise(rng: np.random.Generator, linear: bool, exposure: float) -> Noise:
-    kind = rng.random()
-    if kind < (0.05 if linear else 0.17):
-        return Noise()
-    if linear:
-        electron = exposure / log_uniform(rng, 25, 30000)
-        return Noise(electron * log_uniform(rng, 0.7, 6), electron)
-    if kind < 0.7:
-        return Noise.paper(float(np.exp(rng.normal(0, 0.35))))
-    level = log_uniform(rng, 0.002, 0.16)
-    if kind < 0.85:
-        return Noise.paper(level / 0.033)
-    return Noise(level * np.exp(rng.normal(0, 0.3 * rng.random(), _FILTERS)))
+def _white_error(light: Tensor, mismatch: Tensor) -> Tensor:
+    """The shape of W's relative error, of about unit size. It follows the surfaces' colours."""
+    by_color, by_level, down, across, phase, is_corrected = mismatch.split([3, 1, 1, 1, 1, 1], 1)
+    level = light.sum(1, keepdim=True) + 0.02
+    steps = torch.arange(light.shape[-1], device=light.device)
+    angle = (by_color * light).sum(1, keepdim=True) / level + by_level * level.log()
+    error = 1.4 * torch.sin(angle + down * steps[:, None] + across * steps + phase)
+    # Dividing W by its smoothed ratio to the colours leaves the error at the surfaces' edges.
+    return error - is_corrected * gaussian_blur(error, 4.0)
 
 
-def _sample(rng: np.random.Generator, scenes: Tensor) -> Batch:
-    top, left = rng.integers(scenes.shape[-1] - CROP + 1, size=2)
-    crop = scenes[rng.integers(len(scenes)), :, top : top + CROP, left : left + CROP].float()
-    truth = turn(crop.flip(0) if rng.random() < 0.5 else crop, int(rng.integers(8)))[None]
-    linear, exposure, to_sensor = rng.random() < _LINEAR_SHARE, 1.0, np.eye(3)
-    if linear:
-        # A sensor's filters overlap, and it is not white balanced.
-        overlap = rng.uniform(0, 0.5) * rng.dirichlet([3, 6, 3], 3)
-        gains = np.array([rng.uniform(0.35, 1.1), 1, rng.uniform(0.35, 1.1)])
-        exposure = log_uniform(rng, 0.3, 3)
-        to_sensor = exposure * gains[:, None] * (overlap + np.diag(1 - overlap.sum(1)))
-        light = truth ** rng.uniform(1.8, 3)
-        truth = torch.einsum("ij,njhw->nihw", torch.from_numpy(to_sensor).float(), light).clamp(
-            max=1
-        )
-    else:
-        truth = truth * rng.uniform(0.75, 1.1)
-
-    table = torch.from_numpy(response_table(_FILTERS, draw_white_response(rng, linear).tolist()))
-    cfa = CFA.unchecked(draw_layout(rng), table)
-    noise = torch.from_numpy(_noise(rng, linear, exposure).table(_FILTERS))
-    raw = with_noise(mosaic(truth, cfa), cfa.indices, noise, rng)
-
-    missing = None
-    if linear and (cfa.indices == 1).any():
-        missing = (raw >= 1) & (cfa.indices == WHITE)
-    elif rng.random() < 0.04:
-        missing = torch.from_numpy(rng.random(raw.shape) < log_uniform(rng, 0.002, 0.1))
-    to_display = torch.from_numpy(np.linalg.inv(to_sensor)).float()[None]
-    toe = torch.full((1, 1, 1, 1), 0.02 + 4 * noise[1, 1].item() / exposure if linear else 0.0)
-    return Batch(Sites.describe(raw, cfa, noise, missing), truth, to_display, toe)
+def record(light: Tensor, cameras: Camera) -> Sites:
+    """Each camera's noisy, flawed mosaic of its own image."""
+    indices = cameras.indices.flatten(1)[:, None].long().expand(-1, cameras.filters.shape[1], -1)
+    planes = cameras.filters.gather(2, indices).unflatten(2, light.shape[2:])
+    response, read_variance, shot, lowest, highest, told, doubt = planes.split([3, *[1] * 6], 1)
+    sites = Sites(lowest, response, read_variance, shot, told, doubt)
+    signal = sites.sense(light) * torch.exp(doubt * _white_error(light, cameras.mismatch))
+    raw = signal + cameras.noise_scale * sites.noise(signal, None)
+    bound = told * (raw >= highest) - (raw <= lowest).float()
+    return sites._replace(raw=raw.clamp(lowest, highest), bound=bound)
 
 
-def draw_batch(rng: np.random.Generator, scenes: Tensor, size: int) -> Batch:
-    sites, *rest = zip(*(_sample(rng, scenes) for _ in range(size)), strict=True)
-    return Batch(Sites.join(list(sites)), *map(torch.cat, rest))
+def draw_batch(
+    scenes: Tensor, cameras: Camera, scene_count: Tensor, camera_count: Tensor, size: int
+) -> Batch:
+    """`size` crops from the first `scene_count` scenes and the first `camera_count` cameras."""
+    chosen = (torch.rand(size, device=scenes.device) * camera_count).long() % camera_count
+    cameras = Camera(*(values[chosen] for values in cameras))
+    crops = _crops(scenes, scene_count, size, cameras.indices.shape[-1])
+    light = _transform(cameras.to_sensor, _transform(cameras.mix, crops) ** cameras.gamma)
+    # Past saturation the samples still stop at white, but no method can know the true colour.
+    return Batch(light.minimum(cameras.highest * 1.05), cameras)
 
 
 def batch_loss(estimate: Tensor, batch: Batch) -> Tensor:
     """The mean log MSE of the crops as they would be displayed.
 
-    The log makes easy and hard crops count alike. Linear crops are judged after a tone curve,
-    which is what keeps dark outlines away from bright edges.
+    The log makes clean and noisy crops count alike. Adding each camera's usual error first keeps
+    plain crops from outweighing detailed ones. Linear crops are judged after a tone curve, which
+    keeps dark outlines away from bright edges.
     """
+    toe = batch.cameras.toe
 
     def displayed(image: Tensor) -> Tensor:
-        color = (batch.to_display @ image.flatten(2)).view_as(image)
-        return (
-            color
-            * (color.abs() * (batch.toe > 0) + torch.where(batch.toe > 0, batch.toe, 1)).rsqrt()
-        )
+        color = _transform(batch.cameras.to_display, image)
+        return color * torch.where(toe > 0, color.abs() + toe, 1).rsqrt()
 
     errors = (displayed(estimate) - displayed(batch.truth)).square().mean((1, 2, 3))
-    return (errors + 3e-5).log().mean()
+    return (1 + errors / batch.cameras.usual_error).log().mean()

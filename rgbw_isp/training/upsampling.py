@@ -13,24 +13,26 @@ from rgbw_isp.base.folders import list_files
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.color.spaces import decode_srgb
 from rgbw_isp.io.picture_reader import PICTURE_SUFFIXES, read_photo
-from rgbw_isp.model.layouts import FILTER_LETTERS, response_table
+from rgbw_isp.model.layouts import response_table
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.nn.muon import Muon
 from rgbw_isp.nn.upsamplers import StudyNetwork, Upsampler
-from rgbw_isp.nn.weights import load_network, save_network, shipped
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.nn.weights import load_network, save_network
 from rgbw_isp.ops import mosaic
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.noise import with_noise
 from rgbw_isp.ops.sites import Sites, turn
 from rgbw_isp.simulation.physical import Sensor
-from rgbw_isp.training import samples
+from rgbw_isp.training import cameras
 from rgbw_isp.training.scenes import generate_scenes
 from rgbw_isp.training.textures import log_uniform
 from rgbw_isp.training.upsampling_losses import LOSSES
 
 # For each model: its steps, its loss, its batch, its input crop and its peak rate.
 RECIPES = {"cnn": (4000, "mse", 8, 24, 0.02), "best": (3000, "delta-e", 8, 48, 0.004)}
-_SCENE_SIDE = 2 * samples.CROP
+_CROP = 64
+_SCENE_SIDE = 2 * _CROP
 _MOST_SCENES = 1200
 _CHECKS, _PATIENCE, _CHECK_BATCHES = 20, 6, 8
 _BAYER_TILES = ("grbg", "rggb", "bggr", "gbrg")
@@ -84,7 +86,7 @@ def _draw(
     pairs: list[tuple[Tensor, Tensor]], side: int, any_sensor: bool, rng: np.random.Generator
 ) -> tuple[Sites, Tensor]:
     """A noisy capture, and the fine sensor's colours."""
-    (top, left), symmetry = rng.integers(samples.CROP - side + 1, size=2), int(rng.integers(8))
+    (top, left), symmetry = rng.integers(_CROP - side + 1, size=2), int(rng.integers(8))
     exposure = rng.uniform(0.6, 1.1)
     coarse, fine = (
         exposure
@@ -94,9 +96,11 @@ def _draw(
     cfa, noise = CFA.named("grbg", side, side), Sensor().noise
     if any_sensor and rng.random() < 0.6:
         table = response_table(
-            len(FILTER_LETTERS), samples.draw_white_response(rng, rng.random() < 0.5).tolist()
+            cameras.FILTERS, cameras.draw_white_response(rng, rng.random() < 0.5).tolist()
         )
-        cfa = CFA(samples.draw_layout(rng)[:side, :side], table)
+        cfa = CFA(
+            cameras.draw_layout(rng, cameras.draw_layout_name(rng, color_only=True), side), table
+        )
         shot = log_uniform(rng, 2e-5, 5e-3)
         noise = (
             Noise.paper(log_uniform(rng, 0.1, 1.5))
@@ -171,7 +175,7 @@ def train_upsampler(
         return rate * min(step / 50, 1, 1.5 * (1 - (step - 1) / steps))
 
     history, best = [], network
-    for step in Muon(network).descend(lambda _: batch_loss(training, rng).log(), rate_at, steps):
+    for step in Muon(network).descend(lambda: batch_loss(training, rng).log(), rate_at, steps):
         progress("training", step, steps)
         if step % max(steps // _CHECKS, 10) and step < steps:
             continue

@@ -35,7 +35,7 @@ def fit(network: Network, raw: RawImage, settings: DipSettings, progress: Progre
     best, idle_checks = first_error + first_mismatch, 0
     latest, average = copy.deepcopy(network), copy.deepcopy(network)
 
-    def loss(_: int) -> torch.Tensor:
+    def loss() -> torch.Tensor:
         error, mismatch = crops.draw(_MOSAIC_CROPS, _SIMULATED_CROPS).errors(latest)
         return 20 * (error + _MOSAIC_WEIGHT * mismatch)
 

@@ -10,7 +10,8 @@ from rgbw_isp.base.progress import Progress
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.nn.demosaicer import Network
-from rgbw_isp.nn.weights import load_network, save_network, shipped
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.nn.weights import load_network, save_network
 from rgbw_isp.ops.sites import Sites
 from rgbw_isp.reconstruct.learned.fit import fit
 from rgbw_isp.reconstruct.learned.fit_data import SMALLEST_SIDE

@@ -16,7 +16,8 @@ from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.nn.smooth_color import enlarge
 from rgbw_isp.nn.upsamplers import StudyNetwork, Upsampler
-from rgbw_isp.nn.weights import load_model, shipped
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.nn.weights import load_model
 from rgbw_isp.ops.sites import Sites, window
 from rgbw_isp.reconstruct.learned.settings import FastSettings
 from rgbw_isp.reconstruct.tiles import run_tiled
