@@ -22,19 +22,20 @@ _PRIMARIES = {
     "Display P3": ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),
     "Adobe RGB (1998)": ((0.64, 0.33), (0.21, 0.71), (0.15, 0.06)),
 }
-_SRGB_KNEE = 0.0031308
+SRGB_KNEE = 0.0031308
+ADOBE_GAMMA = 563 / 256
 
 
 def encode_srgb(linear: ArrayLike) -> np.ndarray:
     light = np.asarray(linear, float)
-    curved = 1.055 * light.clip(min=_SRGB_KNEE) ** (1 / 2.4) - 0.055
-    return np.where(light <= _SRGB_KNEE, 12.92 * light, curved)
+    curved = 1.055 * light.clip(min=SRGB_KNEE) ** (1 / 2.4) - 0.055
+    return np.where(light <= SRGB_KNEE, 12.92 * light, curved)
 
 
 def decode_srgb(encoded: ArrayLike) -> np.ndarray:
     values = np.asarray(encoded, float)
     curved = ((values.clip(min=0) + 0.055) / 1.055) ** 2.4
-    return np.where(values <= 12.92 * _SRGB_KNEE, values / 12.92, curved)
+    return np.where(values <= 12.92 * SRGB_KNEE, values / 12.92, curved)
 
 
 class _Definition(NamedTuple):
@@ -45,7 +46,7 @@ class _Definition(NamedTuple):
 _DEFINITIONS = {
     "srgb": _Definition("sRGB", encode_srgb),
     "display-p3": _Definition("Display P3", encode_srgb),
-    "adobe-rgb": _Definition("Adobe RGB (1998)", lambda light: light ** (256 / 563)),
+    "adobe-rgb": _Definition("Adobe RGB (1998)", lambda light: light ** (1 / ADOBE_GAMMA)),
     "linear": _Definition("sRGB"),
     "xyz": _Definition(None),
 }

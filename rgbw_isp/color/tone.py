@@ -1,19 +1,30 @@
 """Looks: a film-like tone curve, and sharpening."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from rgbw_isp.base.errors import InputError
+
 FILM_WHITE = 2.0
-_FILM_CONTRAST = 1.45
-_FILM_PIVOT = 0.3
+FILM_CONTRAST = 1.45
+FILM_PIVOT = 0.3
 
 
 def film(linear: np.ndarray) -> np.ndarray:
     """An S-curve that lifts the mid-tones about a stop, as cameras do, and ends at FILM_WHITE."""
 
     def response(light: np.ndarray | float) -> np.ndarray:
-        return 1 - 1 / (1 + np.power(light / _FILM_PIVOT, _FILM_CONTRAST))
+        return 1 - 1 / (1 + np.power(light / FILM_PIVOT, FILM_CONTRAST))
 
     return response(linear) / response(FILM_WHITE)
+
+
+def check_points(points: Sequence[float]) -> None:
+    """Refuse a curve, given as IN, OUT, IN, OUT, ..., that is no function of its input."""
+    inputs = np.array(points[::2])
+    if len(points) % 2 or len(inputs) < 2 or inputs[0] < 0 or min(np.diff(inputs)) <= 0:
+        raise InputError("the curve needs two or more points whose inputs rise from 0 or above")
 
 
 def sharpen(rgb: np.ndarray, amount: float, radius: float) -> np.ndarray:

@@ -4,13 +4,12 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
-from rgbw_isp.calibration.levels import CLIP_LEVEL, estimate_white, peak_of
+from rgbw_isp.calibration.levels import estimate_white, peak_of
 from rgbw_isp.calibration.resolver import resolve, with_stated
+from rgbw_isp.correction.clipping import mark_saturated
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
-from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.profile import BlackLevel
-from rgbw_isp.model.raw_image import RawImage
 
 # The history of a frame that is levelled outside a pipeline, so that one can take it from there.
 READ_STAGES = ("read", "linearize", "levels")
@@ -33,7 +32,7 @@ def linearize(frame: Frame) -> Frame:
 
 @np.errstate(all="ignore")  # an overflow is refused below, in words
 def apply_levels(frame: Frame) -> Frame:
-    """Scale black to 0 and white to 1, without clipping, and mark clipped W sites as missing."""
+    """Scale black to 0 and white to 1, without clipping, and mark clipped W sites."""
     height, width = frame.pixels.shape[:2]
     black, black_source = resolve(
         frame.sensor.fact("black"), assumed=BlackLevel(np.zeros((1, 1, 1)))
@@ -78,15 +77,5 @@ def apply_levels(frame: Frame) -> Frame:
     )
     frame = frame.replace(sensor=with_stated(frame.sensor, white=white_fact))  # for a flat frame
     if frame.clips and frame.has_layout:
-        frame = frame.with_raw(missing=_clipped_white_sites(frame.raw))
+        frame = frame.replace(image=mark_saturated(frame.raw))
     return frame.noting(black=Fact(black.block, black_source), white=white_fact)
-
-
-def _clipped_white_sites(raw: RawImage) -> np.ndarray | None:
-    """W clips long before the colours do. It can be spared only if they are all there."""
-    others = [k for k in raw.layout.used if k != WHITE]
-    if WHITE not in raw.layout.used or np.linalg.matrix_rank(raw.responses[others]) < 3:
-        return None
-    clipped = (raw.indices == WHITE) & (raw.samples >= CLIP_LEVEL)
-    # Samples well past white show that the data was not clipped there.
-    return None if not clipped.any() or np.median(raw.samples[clipped]) > 1.1 else clipped

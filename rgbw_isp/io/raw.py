@@ -12,7 +12,7 @@ from rgbw_isp.io.headerless import open_headerless, open_mipi_bin
 from rgbw_isp.io.simple import open_npy, open_pgm, open_png, open_with_pillow
 from rgbw_isp.io.source import NOT_A_MOSAIC, RawFile
 from rgbw_isp.io.tiff import open_tiff
-from rgbw_isp.model.layouts import IndexMap, Layout, parse_layout
+from rgbw_isp.model.layouts import FILTER_LETTERS, IndexMap, Layout, parse_layout
 from rgbw_isp.model.profile import HeaderlessFormat
 
 MAP_SUFFIXES = (".npy", ".png", ".pgm", ".tif", ".tiff")
@@ -74,9 +74,10 @@ def load_layout(cfa: Any, seed: int = 0) -> Layout:
     if isinstance(cfa, str) and not cfa.lower().endswith(MAP_SUFFIXES):
         return parse_layout(cfa, seed)
     values = _read_index_map(Path(cfa)) if isinstance(cfa, str | os.PathLike) else np.asarray(cfa)
-    if values.ndim != 2 or not np.isin(values, range(7)).all():
+    if values.ndim != 2 or not np.isin(values, range(len(FILTER_LETTERS))).all():
         raise InputError(
-            "a CFA map must hold whole numbers from 0 to 6 (R, G, B, W, C, M, Y) in two dimensions"
+            "a CFA map must hold whole numbers from 0 to 7 (R, G, B, W, C, M, Y, I) "
+            "in two dimensions"
         )
     return IndexMap(values.astype(np.uint8))
 

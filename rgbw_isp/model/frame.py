@@ -106,7 +106,11 @@ class Frame:
 
     @property
     def missing(self) -> np.ndarray | None:
-        return self.raw.missing if self.has_layout else None
+        """The sites whose samples are no measurement: those that say nothing, and saturated W."""
+        if not self.has_layout:
+            return None
+        raw = self.raw
+        return raw.missing if raw.bounds is None else raw.with_missing(raw.bounds > 0).missing
 
     @functools.cached_property
     def cfa(self) -> "CFA | None":

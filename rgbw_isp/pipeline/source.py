@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import note
 from rgbw_isp.calibration.levels import estimate_saturation, peak_of
 from rgbw_isp.calibration.resolver import resolve
@@ -39,8 +38,7 @@ def _with_layout(frame: Frame) -> Frame:
     sensor = frame.sensor
     if sensor.layout is not None:
         raw = RawImage.under(sensor.layout, frame.pixels, sensor.white_response, sensor.noise)
-        if np.linalg.matrix_rank(raw.responses[raw.layout.used]) < 3:
-            raise InputError(f"the filters of the CFA {raw.layout} cannot tell three colours apart")
+        raw.check_filters()
         frame = frame.replace(image=raw).noting(cfa=sensor.fact("layout"))
     return frame if sensor.noise is None else frame.noting(noise=sensor.fact("noise"))
 

@@ -155,11 +155,7 @@ class ToneCurve(Stage):
     @model_validator(mode="after")
     def _rising(self) -> Self:
         if isinstance(self.curve, tuple):
-            inputs = np.array(self.curve[::2])
-            if len(self.curve) % 2 or len(inputs) < 2 or inputs[0] < 0 or min(np.diff(inputs)) <= 0:
-                raise InputError(
-                    "the curve needs two or more points whose inputs rise from 0 or above"
-                )
+            tone.check_points(self.curve)
         return self
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
