@@ -98,7 +98,7 @@ def test_named_tiles_see_all_three_colours(name):
         (lambda: CFA([[0, 256]], torch.eye(3)), "index 256"),
         (lambda: CFA([[0, -1]]), "index -1"),
         (lambda: CFA([[0.5]]), "integers"),
-        (lambda: CFA([[0]], torch.ones(17, 3)), "1 to 16"),
+        (lambda: CFA([[0]], torch.ones(256, 3)), "1 to 255"),
         (lambda: Noise.parse("loud"), "cannot read the noise"),
         (lambda: Noise.parse("-1"), "not negative"),
         (lambda: Noise.parse("1,2").table(4), "2 values"),

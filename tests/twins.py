@@ -27,10 +27,18 @@ def loss(rgb, raw, cfa, weights=None, site_weights=1.0):
 
 
 def problem(
-    batch=2, height=5, width=7, *, filters=4, dtype=torch.float32, device="cpu", per_sample=False
+    batch=2,
+    height=5,
+    width=7,
+    *,
+    filters=4,
+    bands=3,
+    dtype=torch.float32,
+    device="cpu",
+    per_sample=False,
 ):
     shape = (batch, height, width) if per_sample else (height, width)
-    table = torch.rand(filters, 3, dtype=torch.promote_types(dtype, torch.float32))
+    table = torch.rand(filters, bands, dtype=torch.promote_types(dtype, torch.float32))
     cfa = CFA(torch.randint(filters, shape), table).to(device)
-    rgb = torch.rand(batch, 3, height, width).to(device, dtype)
+    rgb = torch.rand(batch, bands, height, width).to(device, dtype)
     return rgb, torch.rand(batch, 1, height, width).to(device, dtype), cfa

@@ -17,6 +17,10 @@ auto mosaic(Fields& fields) {
   RGBW_READ(filters), RGBW_READ(table), RGBW_READ(indices), RGBW_READ(rgb), RGBW_READ(raw);
   RGBW_READ(result), RGBW_READ(partial_sums), RGBW_READ(site_weights), RGBW_READ(loss_scale);
   RGBW_READ(gradient), RGBW_READ(gradient_scale), RGBW_READ(holds_unit_gradient);
+  RGBW_READ(bands), RGBW_READ(sums_per_entry);
+  if (args.kernel == MosaicKernel::kLoss && !has_color_table(args)) {
+    throw std::invalid_argument("the fused loss takes 3 bands and at most 16 filters");
+  }
   const auto weights = fields.get<std::vector<double>>("filter_weights");
   std::copy_n(weights.begin(), std::min<size_t>(weights.size(), kMaxFilters), args.filter_weights);
   return [args](Queue queue) {

@@ -9,7 +9,7 @@ enum class Dtype { kFloat32, kFloat64, kBFloat16, kFloat16 };
 enum class MosaicKernel {
   kForward,           // rgb -> raw
   kAdjoint,           // raw -> rgb
-  kResponseGradient,  // rgb, raw -> result (filters, 3)
+  kResponseGradient,  // rgb, raw -> result (filters, bands)
   kLoss,              // rgb, raw -> result (1) and gradient, whichever are not null
 };
 
@@ -25,12 +25,13 @@ struct MosaicArgs {
   MosaicKernel kernel;
   Dtype dtype;
   bool interleaved;  // channels-last rgb and gradient
-  int64_t batch, sites;
+  int64_t batch, sites, bands;
   int filters;
   const void* table;
   Batched indices, rgb, raw;
   void* result;
-  double* partial_sums;  // CUDA only: kCudaBlocks for each number in the result
+  double* partial_sums;  // CUDA only: `sums_per_entry` for each number in the result
+  int sums_per_entry;    // kCudaBlocks for a colour table
 
   double filter_weights[kMaxFilters];
   Batched site_weights;  // may be null
@@ -41,6 +42,11 @@ struct MosaicArgs {
 };
 
 constexpr int kCudaBlocks = 2048;
+
+// A table of three bands and few filters has kernels of its own, and only it has the fused loss.
+RGBW_INLINE bool has_color_table(const MosaicArgs& args) {
+  return args.bands == 3 && args.filters <= kMaxFilters;
+}
 
 template <class T>
 RGBW_INLINE T* sample(const Batched& batch, int64_t index) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/mosaic_args.h"
+#include "cpu/bands.h"
 #include "cpu/runtime.h"
 #include "cpu/storage.h"
 
@@ -177,6 +178,7 @@ class MosaicRunner {
 
 template <class Format>
 bool run_mosaic_as(const MosaicArgs& args, int threads) {
+  if (!has_color_table(args)) return BandRunner<Format>(args, threads).run();
   return args.interleaved ? MosaicRunner<Format, true>(args, threads).run()
                           : MosaicRunner<Format, false>(args, threads).run();
 }

@@ -6,8 +6,10 @@
 #include <type_traits>
 
 #include "common/site.h"
+#include "cuda/bands.cuh"
 #include "cuda/kernels.h"
 #include "cuda/launch.cuh"
+#include "cuda/sums.cuh"
 
 namespace rgbw::cuda {
 namespace {
@@ -103,33 +105,6 @@ struct Filters {
   }
 };
 
-// The sum over a block, in a fixed order. Only thread 0 gets it.
-__device__ double block_sum(double value) {
-  __shared__ double warps[kThreads / 32];
-  for (int gap = 16; gap > 0; gap /= 2) value += __shfl_down_sync(0xffffffff, value, gap);
-  __syncthreads();
-  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
-  __syncthreads();
-  double sum = 0;
-  for (int warp = 0; threadIdx.x == 0 && warp < kThreads / 32; ++warp) sum += warps[warp];
-  return sum;
-}
-
-__device__ void store_partial_sum(const MosaicArgs& args, int entry, double value) {
-  const double sum = block_sum(value);
-  if (threadIdx.x == 0) args.partial_sums[entry * kCudaBlocks + blockIdx.x] = sum;
-}
-
-// One block for each entry of the result.
-template <class Real>
-__global__ void join(const double* partial_sums, int count, double scale, Real* result) {
-  const double* sums = partial_sums + blockIdx.x * kCudaBlocks;
-  double sum = 0;
-  for (int i = threadIdx.x; i < count; i += kThreads) sum += sums[i];
-  sum = block_sum(sum);
-  if (threadIdx.x == 0) result[blockIdx.x] = Real(sum * scale);
-}
-
 template <class S, class T = typename S::Stored, class Real = typename S::Real>
 __global__ void forward(const MosaicArgs args) {
   __shared__ Filters<Real> filters;
@@ -215,7 +190,7 @@ __global__ void loss(const MosaicArgs args) {
 template <class S>
 void launch(const MosaicArgs& args, cudaStream_t stream) {
   const int blocks = blocks_for(args.batch * args.sites / S::kCount);
-  auto* result = static_cast<typename S::Real*>(args.result);
+  using Real = typename S::Real;
   switch (args.kernel) {
     case MosaicKernel::kForward:
       forward<S><<<blocks, kThreads, 0, stream>>>(args);
@@ -225,12 +200,11 @@ void launch(const MosaicArgs& args, cudaStream_t stream) {
       break;
     case MosaicKernel::kResponseGradient:
       response_gradient<S><<<dim3(blocks, args.filters), kThreads, 0, stream>>>(args);
-      join<<<3 * args.filters, kThreads, 0, stream>>>(args.partial_sums, blocks, 1.0, result);
+      join<Real><<<3 * args.filters, kThreads, 0, stream>>>(args, blocks, 1.0);
       break;
     case MosaicKernel::kLoss:
       loss<S><<<blocks, kThreads, 0, stream>>>(args);
-      if (result)
-        join<<<1, kThreads, 0, stream>>>(args.partial_sums, blocks, args.loss_scale, result);
+      if (args.result) join<Real><<<1, kThreads, 0, stream>>>(args, blocks, args.loss_scale);
       break;
   }
 }
@@ -254,6 +228,7 @@ void launch_widest(const MosaicArgs& args, cudaStream_t stream) {
 
 template <class T>
 void launch_as(const MosaicArgs& args, cudaStream_t stream) {
+  if (!has_color_table(args)) return launch_bands<T, RealOf<T>>(args, stream);
   args.interleaved ? launch_widest<T, true>(args, stream) : launch_widest<T, false>(args, stream);
 }
 

@@ -16,6 +16,15 @@ from rgbw_isp.native import MAX_FILTERS, Queue, _core
 _FORWARD, _ADJOINT, _RESPONSE_GRADIENT, _LOSS = range(4)
 _DTYPES = {torch.float32: 0, torch.float64: 1, torch.bfloat16: 2, torch.float16: 3}
 _ABSENT = (0, 0)
+# A large table has many entries to sum, each of which gets fewer CUDA blocks.
+_SUMS_PER_BAND_ENTRY = 128
+
+MAX_OP_FILTERS = 255
+
+
+def has_color_table(responses: Tensor) -> bool:
+    """Whether the table is small enough for the three-band kernels, which fuse the loss too."""
+    return responses.shape[1:] == (3,) and responses.shape[0] <= MAX_FILTERS
 
 
 def real_dtype(image: Tensor) -> torch.dtype:
@@ -38,7 +47,10 @@ def check(
     responses: Tensor,
     site_weights: Tensor | None = None,
 ) -> None:
-    name, image, channels = ("raw", raw, 1) if rgb is None else ("rgb", rgb, 3)
+    layout, table = indices.shape, responses.shape
+    if len(table) != 2 or not table[1] or not 1 <= table[0] <= MAX_OP_FILTERS:
+        raise ValueError(f"responses must be (1 to {MAX_OP_FILTERS}, bands), not {tuple(table)}")
+    name, image, channels = ("raw", raw, 1) if rgb is None else ("rgb", rgb, table[1])
     assert image is not None
     shape, dtype, device = image.shape, image.dtype, image.device
     if len(shape) != 4 or shape[1] != channels:
@@ -56,17 +68,13 @@ def check(
     if raw is not None and raw.dtype != dtype:
         raise TypeError(f"raw is {raw.dtype}, but rgb is {dtype}")
 
-    layout, table = indices.shape, responses.shape
-    if (
-        layout != (height, width)
-        and layout != (1, height, width)
-        and layout != (batch, height, width)
+    if not (
+        layout == (height, width)
+        or (len(layout) == 3 and layout[1:] == (height, width) and layout[0] in (1, batch))
     ):
         raise ValueError(f"the CFA is {tuple(layout)}, but {name} is {tuple(shape)}")
     if indices.dtype != torch.uint8:
         raise TypeError(f"CFA indices must be uint8, not {indices.dtype}")
-    if len(table) != 2 or table[1] != 3 or not 1 <= table[0] <= MAX_FILTERS:
-        raise ValueError(f"responses must be (1 to {MAX_FILTERS}, 3), not {tuple(table)}")
     if indices.device != device or responses.device != device:
         found = responses.device if indices.device == device else indices.device
         raise ValueError(f"the CFA is on {found}, but {name} is on {device}: use cfa.to()")
@@ -88,10 +96,10 @@ def _batched(
     return batch.data_ptr(), sample_size if batch.numel() > sample_size else 0
 
 
-def _empty_rgb(like: Tensor, interleaved: bool) -> Tensor:
+def _empty_rgb(like: Tensor, interleaved: bool, bands: int = 3) -> Tensor:
     batch, _, height, width = like.shape
-    strides = (1, 3 * width, 3) if interleaved else (height * width, width, 1)
-    return like.new_empty_strided((batch, 3, height, width), (3 * height * width, *strides))
+    strides = (1, bands * width, bands) if interleaved else (height * width, width, 1)
+    return like.new_empty_strided((batch, bands, height, width), (bands * height * width, *strides))
 
 
 def _launch(
@@ -110,8 +118,8 @@ def _launch(
     gradient_scale: Tensor | None = None,
     holds_unit_gradient: bool = False,
 ) -> None:
-    queue, real, sums = queue_for(rgb), real_dtype(rgb), None
-    batch, _, height, width = rgb.shape
+    queue, real, sums, sums_per_entry = queue_for(rgb), real_dtype(rgb), None, 0
+    batch, bands, height, width = rgb.shape
     sites, table = height * width, responses if responses.dtype is real else responses.to(real)
     copies = [table.contiguous()]
     if site_weights is not None:
@@ -119,7 +127,8 @@ def _launch(
     if gradient_scale is not None:
         gradient_scale = gradient_scale.to(rgb.device, real)
     if result is not None and queue[0] >= 0:
-        sums = rgb.new_empty(result.numel() * _core.CUDA_BLOCKS, dtype=torch.float64)
+        sums_per_entry = _core.CUDA_BLOCKS if has_color_table(table) else _SUMS_PER_BAND_ENTRY
+        sums = rgb.new_empty(result.numel() * sums_per_entry, dtype=torch.float64)
     _core.mosaic(
         queue,
         kernel=kernel,
@@ -127,13 +136,15 @@ def _launch(
         interleaved=interleaved,
         batch=batch,
         sites=sites,
-        filters=table.numel() // 3,
+        bands=bands,
+        filters=table.numel() // bands,
         table=copies[0].data_ptr(),
         indices=_batched(indices, sites, copies),
-        rgb=_batched(rgb, 3 * sites, copies, interleaved),
+        rgb=_batched(rgb, bands * sites, copies, interleaved),
         raw=_batched(raw, sites, copies),
         result=0 if result is None else result.data_ptr(),
         partial_sums=0 if sums is None else sums.data_ptr(),
+        sums_per_entry=sums_per_entry,
         filter_weights=weights,
         site_weights=_ABSENT if site_weights is None else _batched(site_weights, sites, copies),
         loss_scale=(1 / (batch * sites) if batch * sites else math.nan) if mean else 1.0,
@@ -155,7 +166,7 @@ def adjoint(
     raw: Tensor, indices: Tensor, responses: Tensor, interleaved: bool, *, fake: bool = False
 ) -> Tensor:
     check(None, raw, indices, responses)
-    rgb = _empty_rgb(raw, interleaved)
+    rgb = _empty_rgb(raw, interleaved, responses.shape[1])
     if not fake:
         _launch(_ADJOINT, interleaved, rgb, raw, indices, responses)
     return rgb

@@ -1,5 +1,6 @@
 """The colour filter array as tensors."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.model.geometry import Box
-from rgbw_isp.model.layouts import PAPER_RATIO, RandomLayout, Tile, parse_layout, response_table
-from rgbw_isp.native import MAX_FILTERS
-from rgbw_isp.native.mosaic import queue_for
+from rgbw_isp.model.layouts import PAPER_RATIO, Tile, parse_layout, response_table
+from rgbw_isp.native.mosaic import MAX_OP_FILTERS
+from rgbw_isp.ops import patterns
+from rgbw_isp.ops.collate import join_cfas
+from rgbw_isp.ops.patterns import Device
 
-Device = torch.device | str | int | None
 Responses = Tensor | np.ndarray | Sequence[Sequence[float]]
 
 
@@ -33,8 +36,10 @@ def _check_size(height: int, width: int) -> None:
 class CFA:
     """Site (y, x) records `responses[indices[y, x]] @ rgb[y, x]`.
 
-    `indices` is (H, W), or (N, H, W) for a CFA per sample. `responses` is (K, 3) with K up to 16,
-    and may require a gradient. Without it, indices 0..6 mean R, G, B, W, C, M, Y.
+    `indices` is (H, W), or (N, H, W) for a CFA per sample. `responses` is (K, B), for up to 255
+    filters and any number of bands, and may require a gradient. Without it, the bands are red,
+    green and blue, and indices 0..6 mean R, G, B, W, C, M, Y. A tiled or seeded CFA remembers its
+    `pattern`, from which a layer makes the indices for images of other sizes.
 
     >>> CFA.named("rggb", 2, 4).indices
     tensor([[0, 1, 0, 1],
@@ -43,6 +48,7 @@ class CFA:
 
     indices: Tensor
     responses: Tensor
+    pattern: str | None = None
 
     def __init__(
         self,
@@ -71,15 +77,16 @@ class CFA:
             )
         self._set(indices.to(torch.uint8).contiguous(), table.to(indices.device))
 
-    def _set(self, indices: Tensor, responses: Tensor) -> None:
+    def _set(self, indices: Tensor, responses: Tensor, pattern: str | None = None) -> None:
         object.__setattr__(self, "indices", indices)
         object.__setattr__(self, "responses", responses)
+        object.__setattr__(self, "pattern", pattern)
 
     @classmethod
-    def unchecked(cls, indices: Tensor, responses: Tensor) -> "CFA":
+    def unchecked(cls, indices: Tensor, responses: Tensor, pattern: str | None = None) -> "CFA":
         """Wrap tensors as they are: no pass over the indices, and no wait for a GPU."""
         cfa = object.__new__(cls)
-        cfa._set(indices, responses)
+        cfa._set(indices, responses, pattern)
         return cfa
 
     @classmethod
@@ -102,31 +109,48 @@ class CFA:
         `window=(top, left, height, width)` makes only that part, at that part's cost.
         """
         _check_size(height, width)
-        layout = RandomLayout(seed, tuple(ratio), stratified)
+        ratio = tuple(ratio)
+        if not (all(math.isfinite(part) and part >= 0 for part in ratio) and any(ratio)):
+            raise InputError(f"a ratio is numbers, none negative and not all zero, not {ratio}")
         top, left, rows, columns = window = Box(*window or (0, 0, height, width))
         if min(window) < 0 or top + rows > height or left + columns > width:
             raise InputError(f"the window {tuple(window)} lies outside the {height} x {width} CFA")
-        table = _table(layout.filters, responses, white_response)
-        if len(table) < layout.filters:
-            raise InputError(f"the ratio has {layout.filters} parts for {len(table)} responses")
-        indices = torch.empty(rows, columns, dtype=torch.uint8, device=device)
-        layout.fill(queue_for(indices), indices.data_ptr(), (height, width), window)
-        return cls.unchecked(indices, table.to(indices.device))
+        table = _table(len(ratio), responses, white_response)
+        if len(table) < len(ratio):
+            raise InputError(f"the ratio has {len(ratio)} parts for {len(table)} responses")
+        pattern = patterns.seeded_pattern(seed, ratio, stratified)
+        indices = patterns.draw_seeded(pattern, (height, width), window, device)
+        whole = (rows, columns) == (height, width)
+        return cls.unchecked(indices, table.to(indices.device), pattern if whole else None)
 
     @classmethod
     def tiled(
         cls,
-        tile: str,
+        tile: str | Tensor | np.ndarray | Sequence[Sequence[int]],
         height: int,
         width: int,
         *,
+        responses: Responses | None = None,
         white_response: Sequence[float] | None = None,
         device: Device = None,
     ) -> "CFA":
-        """Repeat a tile of letters ("RG/GB"), or a named one ("kodak"), from the top left."""
-        if not isinstance(parse_layout(tile), Tile):
-            raise InputError(f"{tile!r} is not a tile: use CFA.random or CFA.named")
-        return cls.named(tile, height, width, white_response=white_response, device=device)
+        """Repeat a tile from the top left: letters ("RG/GB"), a name ("kodak"), or indices.
+
+        >>> CFA.tiled([[0, 1], [2, 3]], 2, 4, responses=torch.rand(4, 31)).indices
+        tensor([[0, 1, 0, 1],
+                [2, 3, 2, 3]], dtype=torch.uint8)
+        """
+        _check_size(height, width)
+        if isinstance(tile, str):
+            if not isinstance(layout := parse_layout(tile), Tile):
+                raise InputError(f"{tile!r} is not a tile: use CFA.random or CFA.named")
+            tile = layout.block
+        one = cls(tile, responses, white_response=white_response)
+        if one.indices.ndim != 2 or not one.indices.numel():
+            raise InputError(f"a tile is (H, W) and not empty, not {tuple(one.shape)}")
+        indices = patterns.repeat_tile(torch.as_tensor(one.indices, device=device), height, width)
+        pattern = patterns.tile_pattern(one.indices)
+        return cls.unchecked(indices, one.responses.to(indices.device), pattern)
 
     @classmethod
     def named(
@@ -144,7 +168,11 @@ class CFA:
         layout = parse_layout(name, seed)
         indices = torch.as_tensor(layout.indices(height, width), device=device)
         table = _table(layout.filters, None, white_response)
-        return cls.unchecked(indices, table.to(indices.device))
+        if isinstance(layout, Tile):
+            pattern = patterns.tile_pattern(layout.block)
+        else:
+            pattern = patterns.seeded_pattern(seed, layout.ratio, layout.stratified)
+        return cls.unchecked(indices, table.to(indices.device), pattern)
 
     @property
     def shape(self) -> torch.Size:
@@ -154,17 +182,22 @@ class CFA:
     def device(self) -> torch.device:
         return self.indices.device
 
-    def to(self, device: Device) -> "CFA":
+    def to(self, device: Device, non_blocking: bool = False) -> "CFA":
         """The same CFA on another device."""
-        indices = self.indices.to(device=device)
-        return CFA.unchecked(indices, self.responses.to(indices.device))
+        indices = self.indices.to(device=device, non_blocking=non_blocking)
+        responses = self.responses.to(indices.device, non_blocking=non_blocking)
+        return CFA.unchecked(indices, responses, self.pattern)
+
+    def pin_memory(self) -> "CFA":
+        # A DataLoader with pin_memory=True calls this.
+        return CFA.unchecked(self.indices.pin_memory(), self.responses.pin_memory(), self.pattern)
 
     def with_responses(self, responses: Responses) -> "CFA":
         """The same layout with another table, such as one being learnt."""
         table = _table(0, responses, None)
         if len(table) != len(self.responses):
             raise InputError(f"the CFA has {len(self.responses)} filters, not {len(table)}")
-        return CFA.unchecked(self.indices, table.to(self.device))
+        return CFA.unchecked(self.indices, table.to(self.device), self.pattern)
 
     def crop(self, top: int, left: int, height: int, width: int) -> "CFA":
         """The CFA of `image[..., top : top + height, left : left + width]`."""
@@ -183,9 +216,9 @@ def _table(filters: int, responses: Responses | None, white: Sequence[float] | N
     if white is not None:
         raise InputError("give either responses or white_response, not both")
     table = _as_tensor(responses)
-    if table.ndim != 2 or table.shape[1] != 3 or not 1 <= len(table) <= MAX_FILTERS:
+    if table.ndim != 2 or not table.shape[1] or not 1 <= len(table) <= MAX_OP_FILTERS:
         raise InputError(
-            f"responses must have shape (K, 3) with K from 1 to {MAX_FILTERS}, "
+            f"responses must have shape (K, bands) with K from 1 to {MAX_OP_FILTERS}, "
             f"not {tuple(table.shape)}"
         )
     return table if isinstance(responses, Tensor) and table.is_floating_point() else table.float()
@@ -198,8 +231,12 @@ torch.utils._pytree.register_pytree_node(
     lambda tensors, _: CFA.unchecked(*tensors),
     serialized_type_name="rgbw_isp.CFA",
     flatten_with_keys_fn=lambda cfa: (
-        [(torch.utils._pytree.GetAttrKey(name), value) for name, value in vars(cfa).items()],
+        [(torch.utils._pytree.GetAttrKey(n), getattr(cfa, n)) for n in ("indices", "responses")],
         None,
     ),
+)
+# PyTorch's documented way to teach `default_collate` a type.
+default_collate_fn_map[CFA] = lambda cfas, **_: CFA.unchecked(
+    *join_cfas([cfa.indices for cfa in cfas], [cfa.responses for cfa in cfas])
 )
 torch.serialization.add_safe_globals([CFA, (CFA, "rgbw_isp.cfa.CFA")])  # as 0.2 saved it

@@ -55,6 +55,11 @@ def map_by_sample(
     return torch.stack([op(*call) for call in calls]), 0
 
 
+def is_exporting() -> bool:
+    """Whether a program is being recorded to run elsewhere, and so must use PyTorch's ops alone."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
 def has_plain_memory(*tensors: Tensor | None) -> bool:
     """Whether a launcher may read these tensors itself, without the dispatcher.
 

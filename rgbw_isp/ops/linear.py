@@ -12,13 +12,13 @@ from torch import Tensor
 
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.library import define_op, map_by_sample, try_shortcut
+from rgbw_isp.ops.library import define_op, is_exporting, map_by_sample, try_shortcut
 
 
 def _differentiable(
     schema: str, launcher: Callable[..., Tensor], rules: Any
 ) -> Callable[..., Tensor]:
-    """One callable for plain tensors, for compilers, and for torch.func and forward mode."""
+    """One callable for plain tensors, compilers, exporters, torch.func and forward mode."""
     op, tensors = define_op(schema, launcher, rules, rules.joins_batches), schema.count("Tensor ")
 
     class Direct(torch.autograd.Function):
@@ -53,6 +53,8 @@ def _differentiable(
             return map_by_sample(call, rules.joins_batches, *args)
 
     def call(*args: Any) -> Tensor:
+        if is_exporting():
+            return rules.portable(*args)
         if torch.compiler.is_compiling():
             return op(*args)
         result = try_shortcut(Direct, tensors, *args)
@@ -61,8 +63,18 @@ def _differentiable(
     return call
 
 
+def _planes(indices: Tensor, responses: Tensor, image: Tensor) -> Tensor:
+    """(B, H, W) or (N, B, H, W): each site's response, in the dtype that the kernels use."""
+    return responses.to(kernels.real_dtype(image))[indices.long()].movedim(-1, -3)
+
+
 class _MosaicRules:
     linear_in, joins_batches = (0, 2), True
+
+    @staticmethod
+    def portable(rgb: Tensor, indices: Tensor, responses: Tensor) -> Tensor:
+        kernels.check(rgb, None, indices, responses)
+        return (_planes(indices, responses, rgb) * rgb).sum(1, keepdim=True).to(rgb.dtype)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -85,6 +97,11 @@ class _AdjointRules:
     linear_in, joins_batches = (0, 2), True
 
     @staticmethod
+    def portable(raw: Tensor, indices: Tensor, responses: Tensor, _: bool) -> Tensor:
+        kernels.check(None, raw, indices, responses)
+        return (_planes(indices, responses, raw) * raw).to(raw.dtype)
+
+    @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         raw, indices, responses, _ = inputs
         ctx.save_for_backward(raw if responses.requires_grad else None, indices, responses)
@@ -102,6 +119,12 @@ class _AdjointRules:
 
 class _ResponseGradientRules:
     linear_in, joins_batches = (0, 1), False
+
+    @staticmethod
+    def portable(rgb: Tensor, raw: Tensor, indices: Tensor, responses: Tensor) -> Tensor:
+        products = (rgb * raw).movedim(1, -1).flatten(0, 2).to(responses.dtype)
+        rows = indices.expand(raw[:, 0].shape).flatten().long()
+        return torch.zeros_like(responses).index_add(0, rows, products)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -144,7 +167,8 @@ def check_arguments(cfa: CFA, **images: Tensor) -> None:
 def mosaic(rgb: Tensor, cfa: CFA) -> Tensor:
     """What the sensor records (equations 1 and 3): `raw[k] = responses[indices[k]] @ rgb[k]`.
 
-    `rgb` is (N, 3, H, W) and the result (N, 1, H, W), of the same dtype.
+    `rgb` is (N, B, H, W), with the B bands of the CFA's table, and the result is (N, 1, H, W) of
+    the same dtype.
 
     >>> rgb = torch.tensor([1.0, 2, 3]).view(1, 3, 1, 1).expand(1, 3, 2, 2)
     >>> mosaic(rgb, CFA.tiled("RG/GB", 2, 2))
@@ -158,7 +182,7 @@ def mosaic(rgb: Tensor, cfa: CFA) -> Tensor:
 def mosaic_adjoint(raw: Tensor, cfa: CFA, *, channels_last: bool = False) -> Tensor:
     """The transpose of `mosaic`: `rgb[k] = responses[indices[k]] * raw[k]`.
 
-    `raw` is (N, 1, H, W) and the result (N, 3, H, W).
+    `raw` is (N, 1, H, W) and the result (N, B, H, W).
 
     >>> mosaic_adjoint(torch.tensor([[[[5.0, 7]]]]), CFA.tiled("RG/GB", 1, 2))[0, :, 0]
     tensor([[5., 0.],

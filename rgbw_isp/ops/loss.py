@@ -10,7 +10,7 @@ from torch.autograd.forward_ad import unpack_dual
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.native.mosaic import LossInputs
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.library import define_op, has_plain_memory, try_shortcut
+from rgbw_isp.ops.library import define_op, has_plain_memory, is_exporting, try_shortcut
 from rgbw_isp.ops.linear import check_arguments, correlate, sense, spread
 
 Reduction = Literal["sum", "mean"]
@@ -21,9 +21,13 @@ def _terms(inputs: LossInputs) -> tuple[Tensor, Tensor, Tensor]:
     """Each site's filter weight, whole weight and residual, from differentiable parts."""
     rgb, raw, indices, responses, site_weights, weights, _ = inputs
     real = kernels.real_dtype(rgb)
-    table = torch.stack([torch.full((), w, dtype=real, device=rgb.device) for w in weights])
     residual = sense(rgb.to(real), indices, responses) - raw.to(real)
-    weight = filter_weight = table[indices.long()].unsqueeze(-3)
+    if all(weight == weights[0] for weight in weights):
+        filter_weight = residual.new_full((), weights[0])
+    else:
+        table = torch.stack([residual.new_full((), weight) for weight in weights])
+        filter_weight = table[indices.long()].unsqueeze(-3)
+    weight = filter_weight
     if site_weights is not None:
         weight = filter_weight * torch.where(filter_weight == 0, 0, site_weights)
     return filter_weight, weight, torch.where((weight == 0) & ~residual.isfinite(), 0, residual)
@@ -121,7 +125,7 @@ def mosaic_loss(
 ) -> Tensor:
     """Equations 10 to 14: the sum of `weights[filter] * site_weights * (mosaic(rgb) - raw)**2`.
 
-    `rgb` is (N, 3, H, W) and `raw` (N, 1, H, W). `weights` has one number for each filter;
+    `rgb` is (N, B, H, W) and `raw` (N, 1, H, W). `weights` has one number for each filter;
     `site_weights` is (H, W), (N, H, W) or (N, 1, H, W). A site of weight zero adds nothing, even
     if it holds NaN. "mean" divides by N * H * W. Half-precision images give a float32 loss.
 
@@ -149,11 +153,13 @@ def mosaic_loss(
     by_filter = [1.0] * responses.shape[0] if weights is None else list(map(float, weights))
 
     args = rgb, raw, indices, responses, site_weights, by_filter, reduction == "mean"
-    if torch.compiler.is_compiling():
-        return _loss_op(*args)
-    if (value := try_shortcut(_OnePass, 5, *args, torch.is_grad_enabled())) is not None:
-        return value
-    # From `mosaic` and ordinary ops, which every transform can follow.
+    if kernels.has_color_table(responses) and not is_exporting():
+        if torch.compiler.is_compiling():
+            return _loss_op(*args)
+        if (value := try_shortcut(_OnePass, 5, *args, torch.is_grad_enabled())) is not None:
+            return value
+    # From `mosaic` and ordinary ops, which every transform can follow. With many bands that is
+    # as fast as a fused loss: the image is still read once, and its gradient written once.
     LossInputs(*args).check()
     _, weight, residual = _terms(LossInputs(*args))
     return getattr(weight * residual**2, reduction)()
