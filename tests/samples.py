@@ -59,7 +59,8 @@ def _extratag(name, value):
     return code, kind, len(values), stored, True
 
 
-def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteorder="<", **tags):
+def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteorder="<", bits=None, options=(), **tags):
+    more = {"bitspersample": bits} | dict(options)
     tags = {
         "DNGVersion": (1, 4, 0, 0),
         "Make": "Test",
@@ -68,7 +69,9 @@ def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteo
         "WhiteLevel": 4095,
     } | tags
     options = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": ()}
-    if samples.ndim == 2:
+    if cfa == "mono":
+        options = {"photometric": "linear_raw"}
+    elif samples.ndim == 2:
         block = parse_layout(cfa).block
         tags = {
             "CFARepeatPatternDim": block.shape,
@@ -113,7 +116,7 @@ def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteo
                 metadata=None,
                 extratags=general,
             )
-        file.write(data, metadata=None, extratags=list(extra.values()), **options)
+        file.write(data, metadata=None, extratags=list(extra.values()), **more | options)
     return path
 
 
@@ -128,6 +131,13 @@ def camera_dng(path, linear_srgb, cfa="rggb", white_response=(0.8, 1.0, 0.7), **
     }
     samples = np.rint(raw.clip(0, 1) * 16000 + 383).astype("u2")
     return write_dng(path, samples, cfa, **{"BlackLevel": 383, "WhiteLevel": 16383} | color | tags)
+
+
+def write_ser(path, frames, color=8, bits=12, flag=0):
+    count, height, width = frames.shape
+    header = b"LUCAM-RECORDER" + struct.pack("<7I", 0, color, flag, width, height, bits, count)
+    Path(path).write_bytes(header.ljust(178, b"\0") + frames.tobytes() + bytes(8 * count))
+    return path
 
 
 def opcode_list(*opcodes):

@@ -39,7 +39,7 @@ def test_demo(run):
         ("process nan.tif --cfa rggb -o out.tif", "NaN"),
         ("process plain.tif -o out.tif", "--cfa"),
         ("process plain.tif --cfa map.npy -o out.tif", "map is 5x4, but the frame is 32x24"),
-        ("process plain.tif --cfa plain.tif -o out.tif", "whole numbers from 0 to 6"),
+        ("process plain.tif --cfa plain.tif -o out.tif", "whole numbers from 0 to 7"),
         ("process plain.tif --cfa bayer -o out.tif", "unknown CFA"),
         ("process plain.tif --cfa RR/GG -o out.tif", "cannot tell three colours apart"),
         ("process raw.tiff --black 900 --white 900 -o out.tif", "must be below the white"),

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from PIL import Image
-from samples import camera_dng, counts, opcode_list, photo, sense, write_dng
+from samples import camera_dng, counts, opcode_list, photo, sense, write_dng, write_ser
 
 from rgbw_isp import InputError, Noise, Pipeline, read_photo, simulate, write_raw
 from rgbw_isp.model.layouts import NAMED_TILES, parse_layout
@@ -134,6 +135,9 @@ def write_sample(name):
         "a.pgm": lambda: Path(name).write_bytes(b"P5 # hi\n8 4\n4095\n" + bytes(range(64))),
         "a.npy": lambda: np.save(name, counts(4, 4)),
         "a.bin": lambda: Path(name).write_bytes(b"\4\0\4\0" + counts(4, 4).tobytes()),
+        "a.fits": lambda: fits.writeto(name, counts(8, 8), fits.Header({"BAYERPAT": "RGGB"})),
+        "a.ser": lambda: write_ser(name, np.stack([counts(4, 4)] * 2)),
+        "packed.npy": lambda: np.save(name, counts(4, 16, 255).astype("u1")),
         "a.toml": lambda: Pipeline().save(name),
         "a.txt": lambda: np.savetxt(name, np.arange(0, 4096, 64), "%d"),
         "a.jpg": lambda: Image.open("photo.png").resize((16, 16)).save(name),
@@ -141,14 +145,18 @@ def write_sample(name):
     writers[name]()
     if name == "a.jpg":
         return f"simulate {name}"
-    option = {"a.toml": "plain.tif --config", "a.txt": "plain.tif --linearize"}.get(name, "")
+    option = {
+        "a.toml": "plain.tif --config",
+        "a.txt": "plain.tif --linearize",
+        "packed.npy": "--size 8x4 --packing raw14",
+    }.get(name, "")
     return f"process {option} {name} --cfa kodak --method classic"
 
 
 @pytest.mark.parametrize(
     "name",
-    ["camera.dng", "jpeg.dng", "own.tif", "stack.tif"]
-    + [f"a.{suffix}" for suffix in ("png", "pgm", "npy", "bin", "toml", "txt", "jpg")],
+    ["camera.dng", "jpeg.dng", "own.tif", "stack.tif", "packed.npy"]
+    + [f"a.{suffix}" for suffix in ("png", "pgm", "npy", "bin", "fits", "ser", "toml", "txt", "jpg")],
 )
 def test_damaged_files_give_a_result_or_one_line(run, name):
     line = f"{write_sample(name)} -o out.tif --force"

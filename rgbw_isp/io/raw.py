@@ -1,6 +1,7 @@
 """Opening a raw file of any format, and reading a layout from a file."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,17 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.io import vendor
+from rgbw_isp.io.astronomy import FITS_SUFFIXES, open_fits, open_ser
 from rgbw_isp.io.headerless import open_headerless, open_mipi_bin
 from rgbw_isp.io.simple import open_npy, open_pgm, open_png, open_with_pillow
 from rgbw_isp.io.source import NOT_A_MOSAIC, RawFile
-from rgbw_isp.io.tiff import open_tiff
+from rgbw_isp.io.tiff import is_camera_makers, open_tiff
 from rgbw_isp.model.layouts import FILTER_LETTERS, IndexMap, Layout, parse_layout
 from rgbw_isp.model.profile import HeaderlessFormat
 
 MAP_SUFFIXES = (".npy", ".png", ".pgm", ".tif", ".tiff")
-RAW_SUFFIXES = vendor.SUFFIXES | {*MAP_SUFFIXES, ".dng", ".raw", ".bin"}
+RAW_SUFFIXES = vendor.SUFFIXES | FITS_SUFFIXES | {*MAP_SUFFIXES, ".dng", ".ser", ".raw", ".bin"}
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PANASONIC_SIGNATURE = b"IIU\0"
 _PICTURE_SIGNATURES = (b"\xff\xd8\xff", b"P6\n", b"P3\n", b"GIF8", b"RIFF", b"BM")
 
 
@@ -35,19 +36,26 @@ def open_raw(path: Path, headerless: HeaderlessFormat | None = None) -> RawFile:
                 open_mipi_bin(path, header) if suffix == ".bin" and not headerless.offset else None
             )
             return whole or open_headerless(path, headerless)
-        if suffix in vendor.SUFFIXES or header.startswith(_PANASONIC_SIGNATURE):
+        if suffix in vendor.SUFFIXES or header.startswith(vendor.SIGNATURES):
             return vendor.open_vendor(path)
         if suffix == ".bin" and (whole := open_mipi_bin(path, header)):
             return whole
-        readers = {
+        is_tiff = header.startswith(TIFF_SIGNATURES)
+        if is_tiff and suffix not in (".tif", ".tiff", ".dng") and is_camera_makers(path):
+            return vendor.open_vendor(path)
+        readers: dict[tuple[bytes, ...], Callable[[Path], RawFile]] = {
             TIFF_SIGNATURES: open_tiff,
             (b"\x89PNG",): open_png,
-            (b"\x93NUMPY",): open_npy,
+            (b"\x93NUMPY",): lambda path: open_npy(path, headerless),
             (b"P5", b"P2"): open_pgm,
+            (b"SIMPLE",): open_fits,
+            (b"LUCAM-RE",): open_ser,
         }
         for signatures, reader in readers.items():
             if header.startswith(signatures):
                 return reader(path)
+        if suffix == ".ser":  # some programs write a signature of their own
+            return open_ser(path)
         if header.startswith(_PICTURE_SIGNATURES):
             raise InputError(NOT_A_MOSAIC)
         raise InputError(

@@ -125,6 +125,8 @@ def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
         # Stored as the lens darkened them, the samples keep one noise and one white level.
         maps = (*maps, GainMap.sampling(frame.raw.vignetting, _VIGNETTING_STEP))
         samples = samples / gains_from_maps(maps[-1:], samples.shape)
+        if frame.raw.bounds is not None:  # shading that differs by filter has moved them off white
+            samples[frame.raw.bounds > 0] = 1
     keys: dict[str, Any] = {
         "crop": frame.shot.crop,
         "gain_maps": list(map(_describe_gain_map, maps)),

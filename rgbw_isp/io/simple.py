@@ -9,8 +9,9 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_frames, check_size
+from rgbw_isp.io.headerless import open_packed_rows
 from rgbw_isp.io.source import RawFile, single_channel
-from rgbw_isp.model.profile import SensorProfile, Shot
+from rgbw_isp.model.profile import HeaderlessFormat, SensorProfile, Shot
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PGM_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
@@ -70,8 +71,8 @@ def open_pgm(path: Path) -> RawFile:
     return RawFile("PGM", lambda _: samples.reshape(height, width), sensor)
 
 
-def open_npy(path: Path) -> RawFile:
-    """(H, W), or (frames, H, W), with any further axes of length 1."""
+def open_npy(path: Path, form: HeaderlessFormat | None = None) -> RawFile:
+    """(H, W), or (frames, H, W), with any further axes of length 1. Bytes may be a dump's rows."""
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     shape = array.shape
     array = array.squeeze() if array.squeeze().ndim >= 2 else array
@@ -83,4 +84,7 @@ def open_npy(path: Path) -> RawFile:
     check_size(array.shape[-1], array.shape[-2])
     stack = array[None] if array.ndim == 2 else array
     check_frames(len(stack))
+    is_unpacked = form and form.packing == "16le" and stack.shape[1:] == (form.height, form.width)
+    if form and stack.dtype == np.uint8 and not is_unpacked:
+        return open_packed_rows(stack, form)
     return RawFile("NumPy array", lambda n: np.array(stack[n]), shot=Shot(frames=len(stack)))

@@ -100,6 +100,22 @@ def whole_pages(path: Path) -> int:
         return len(pages)
 
 
+def is_camera_makers(path: Path) -> bool:
+    """Whether a TIFF is a maker's own raw, whose levels and colours only LibRaw can find."""
+    with tifffile.TiffFile(path) as file:
+        first = first_page(file)
+        if file.is_dng or "Make" not in first.tags:
+            return False
+        is_plain = first.photometric == _PHOTOMETRIC.MINISBLACK and not first.is_reduced
+        if is_plain and not first.subifds and first.compression in tifffile.TIFF.DECOMPRESSORS:
+            return False
+        tiles = [
+            tuple(page.aspage().tags.valueof(33422, ())) for page in (first, *(first.pages or ()))
+        ]
+    # LibRaw knows only Bayer's tile and X-Trans.
+    return all(len(tile) in (0, 4, 36) and set(tile) <= {0, 1, 2} for tile in tiles)
+
+
 def open_tiff(path: Path) -> RawFile:
     def read(frame: int) -> np.ndarray:
         # By offset, so that a frame costs the same wherever it is in a long stack.

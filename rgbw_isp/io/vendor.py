@@ -17,6 +17,9 @@ SUFFIXES = frozenset({
     ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos",
     ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw",
 })  # fmt: skip
+_PANASONIC = b"IIU\0"
+# Formats that are known by their first bytes, under any name.
+SIGNATURES = (_PANASONIC, b"IIRO", b"IIRS", b"MMOR", b"FUJIFILM", b"\0MRM", b"IIIICwaR", b"MMMMRaw")
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
 
 

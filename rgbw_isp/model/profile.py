@@ -13,7 +13,7 @@ from rgbw_isp.model.maps import GainMap, ValueMap
 from rgbw_isp.model.noise import Noise
 
 Encoding = Literal["linear", "srgb"]
-Packing = Literal["8", "16le", "16be", "raw10", "raw12"]
+Packing = Literal["8", "16le", "16be", "raw10", "raw12", "raw14", "12packed", "10p", "12p"]
 
 
 class HeaderlessFormat(NamedTuple):

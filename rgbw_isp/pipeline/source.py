@@ -54,6 +54,8 @@ def read_frames(
         shot = dataclasses.replace(shot, peak=peak)
     if file.ignored:
         note(f"the file asks for corrections that are not made: {', '.join(file.ignored)}")
+    if sensor.headerless and not file.sensor.headerless:
+        note(f"a {file.format} file describes its own samples, so --size and --packing are not used")
     encoding = resolve(sensor.fact("encoding"), assumed="linear")
     clips = resolve(sensor.fact("clips"), assumed=True).value
     for number in numbers if only is None else [only]:
