@@ -125,8 +125,9 @@ def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
         # Stored as the lens darkened them, the samples keep one noise and one white level.
         maps = (*maps, GainMap.sampling(frame.raw.vignetting, _VIGNETTING_STEP))
         samples = samples / gains_from_maps(maps[-1:], samples.shape)
-        if frame.raw.bounds is not None:  # shading that differs by filter has moved them off white
-            samples[frame.raw.bounds > 0] = 1
+        if frame.raw.bounds is not None:
+            # Shading has spread the saturated sites, and a reader knows them by their one level.
+            samples[frame.raw.bounds > 0] = samples[frame.raw.indices == WHITE].max(initial=0)
     keys: dict[str, Any] = {
         "crop": frame.shot.crop,
         "gain_maps": list(map(_describe_gain_map, maps)),
