@@ -9,6 +9,7 @@ from .model.frame import Frame as Frame
 from .model.frame import Kind as Kind
 from .model.noise import Noise as Noise
 from .model.profile import SensorProfile as SensorProfile
+from .nn.develop import Develop as Develop
 from .ops import LearnedMosaic as LearnedMosaic
 from .ops import Mosaic as Mosaic
 from .ops import MosaicLoss as MosaicLoss

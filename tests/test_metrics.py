@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from samples import photo
 from scipy.ndimage import gaussian_filter
 from skimage.color import deltaE_ciede2000, rgb2lab, rgb2xyz, xyz2lab
@@ -116,3 +117,65 @@ def test_strips_give_the_whole_image_s_value(size):
         assert measure(first, second) == pytest.approx(
             expected, 1e-3 if measure is delta_e else 1e-6
         )
+
+
+def as_batch(*images):
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize("measure", [cpsnr, ssim, delta_e])
+def test_tensors_give_the_arrays_values(device, measure):
+    pairs = [distorted(name, 40, 52) for name in ("noise", "blur", "colour")]
+    pairs.append(np.random.default_rng(0).uniform(-0.1, 1.1, (2, 40, 52, 3)))
+    first, second = (as_batch(*side).float().to(device) for side in zip(*pairs, strict=True))
+    expected = [measure(*pair) for pair in pairs]
+    with torch.autocast(device, torch.bfloat16):
+        each = measure(first, second, per_image=True)
+    assert each.device == first.device
+    assert each.tolist() == pytest.approx(expected, rel=1e-4, abs=2e-5)
+    assert measure(first[0], second[0]).item() == pytest.approx(expected[0], rel=1e-4)
+    assert measure(first[:1].cpu().numpy(), second[:1]).item() == pytest.approx(
+        expected[0], rel=1e-4
+    )
+    pooled = -10 * np.log10(np.mean(10 ** (-np.array(expected) / 10)))
+    whole = pooled if measure is cpsnr else np.mean(expected)
+    assert measure(first, second).item() == pytest.approx(whole, rel=1e-4)
+    eight_bits = (255 * first).clamp(0, 255).byte()
+    assert measure(eight_bits, second) == measure(eight_bits / 255, second)
+
+
+def test_ciede2000_matches_scikit_image_over_all_hues():
+    from rgbw_isp.metrics.tensors import ciede2000
+
+    pair = np.random.default_rng(0).uniform([0, -100, -100], 100, (2, 5000, 3))
+    pair[0, :100, 1:] = pair[1, 50:150, 1:] = 0
+    found = ciede2000(*(torch.from_numpy(lab).unbind(1) for lab in pair))
+    assert found.numpy() == pytest.approx(deltaE_ciede2000(*pair), rel=1e-9)
+
+
+@pytest.mark.parametrize("measure", [cpsnr, ssim, delta_e])
+def test_measures_serve_as_losses(measure):
+    pair = torch.rand(2, 1, 3, 11, 12, dtype=torch.float64).mul(0.9).add(0.05).unbind()
+    assert torch.autograd.gradcheck(measure, [x.requires_grad_() for x in pair], fast_mode=True)
+
+    # Equal images, black, grey, white and values out of range all have finite gradients.
+    levels = torch.tensor([0, 1e-20, 0.5, 1, 1.5]).view(5, 1, 1, 1).expand(5, 3, 12, 12)
+    for reference in (levels, levels.flip(0), torch.rand_like(levels)):
+        image = levels.clone().requires_grad_()
+        measure(reference, image, per_image=True).sum().backward()
+        assert image.grad.isfinite().all()
+    assert image.grad[-1].any()
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (torch.rand(1, 3, 12, 12), torch.rand(2, 3, 12, 12)),
+        (torch.rand(1, 3, 8, 12),) * 2,
+        (torch.rand(1, 12, 12, 3),) * 2,
+        (torch.ones(1, 3, 12, 12, dtype=torch.int64),) * 2,
+    ],
+)
+def test_unusable_tensors(pair):
+    with pytest.raises(InputError):
+        ssim(*pair)

@@ -1,4 +1,7 @@
-"""Image quality. Every measure takes two (H, W, 3) sRGB images in 0..1, the reference first."""
+"""Image quality. Every measure takes two (H, W, 3) sRGB images in 0..1, the reference first.
+
+`cpsnr`, `ssim` and `delta_e` also take (N, 3, H, W) tensors, and can then serve as losses.
+"""
 
 from rgbw_isp.metrics.color_difference import delta_e, scielab
 from rgbw_isp.metrics.fidelity import cpsnr, ssim

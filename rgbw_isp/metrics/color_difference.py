@@ -1,6 +1,7 @@
 """CIE 2000 colour differences: pixel by pixel, and as the eye blurs them (S-CIELAB)."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from rgbw_isp.base.threads import in_threads
 from rgbw_isp.color.cie import to_lab
 from rgbw_isp.color.science import colour
 from rgbw_isp.color.spaces import decode_srgb, to_xyz
-from rgbw_isp.metrics.pair import as_pair, mean_by_strips
+from rgbw_isp.metrics.pair import are_batches, as_pair, mean_by_strips
 from rgbw_isp.native.develop import curve_step, develop, matrix_step
 
 # ISETCam's constants: XYZ to opponent planes, and each plane's (half-width in degrees, weight).
@@ -43,12 +44,19 @@ def _mean_difference(first: np.ndarray, second: np.ndarray) -> float:
     )
 
 
-def delta_e(reference: ArrayLike, image: ArrayLike) -> float:
-    """The mean CIE 2000 difference between two (H, W, 3) sRGB images.
+def delta_e(reference: ArrayLike, image: ArrayLike, *, per_image: bool = False) -> Any:
+    """The mean CIE 2000 difference between two sRGB images.
+
+    (H, W, 3) arrays give a float. (N, 3, H, W) tensors give a tensor with a gradient, or N values
+    with `per_image`.
 
     >>> round(delta_e(np.zeros((2, 2, 3)), np.ones((2, 2, 3))))
     100
     """
+    if are_batches(reference, image, per_image):
+        from rgbw_isp.metrics import tensors
+
+        return tensors.delta_e(reference, image, per_image)
     return _mean_difference(*map(_xyz, as_pair(reference, image)))
 
 

@@ -1,12 +1,26 @@
 """The checks that every measure makes, and its walk over the two images."""
 
+import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.threads import in_threads
+
+SSIM_SIGMA, SSIM_REACH = 1.5, 5
+
+
+def are_batches(reference: Any, image: Any, per_image: bool) -> bool:
+    """Whether one of them is an (N, C, H, W) or (3, H, W) tensor, and not an (H, W, 3) image."""
+    torch = sys.modules.get("torch")  # without it there are no tensors, and it is slow to import
+    shapes = [given.shape for given in (reference, image) if torch and torch.is_tensor(given)]
+    found = any(len(s) == 4 or (len(s) == 3 and s[0] == 3 != s[2]) for s in shapes)
+    if per_image and not found:
+        raise InputError("per_image needs (N, 3, H, W) tensors")
+    return found
 
 
 def _unit_floats(image: ArrayLike) -> np.ndarray:
