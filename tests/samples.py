@@ -59,7 +59,18 @@ def _extratag(name, value):
     return code, kind, len(values), stored, True
 
 
-def write_dng(path, samples, cfa="rggb", *, jpeg_tile=None, preview=False, byteorder="<", bits=None, options=(), **tags):
+def write_dng(
+    path,
+    samples,
+    cfa="rggb",
+    *,
+    jpeg_tile=None,
+    preview=False,
+    byteorder="<",
+    bits=None,
+    options=(),
+    **tags,
+):
     more = {"bitspersample": bits} | dict(options)
     tags = {
         "DNGVersion": (1, 4, 0, 0),

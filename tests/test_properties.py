@@ -156,7 +156,10 @@ def write_sample(name):
 @pytest.mark.parametrize(
     "name",
     ["camera.dng", "jpeg.dng", "own.tif", "stack.tif", "packed.npy"]
-    + [f"a.{suffix}" for suffix in ("png", "pgm", "npy", "bin", "fits", "ser", "toml", "txt", "jpg")],
+    + [
+        f"a.{suffix}"
+        for suffix in ("png", "pgm", "npy", "bin", "fits", "ser", "toml", "txt", "jpg")
+    ],
 )
 def test_damaged_files_give_a_result_or_one_line(run, name):
     line = f"{write_sample(name)} -o out.tif --force"

@@ -115,7 +115,12 @@ def test_ser_of_8_bits_in_grey_and_what_is_refused(tmp_path):
     assert_allclose(read_raw(path).data, frames[0] / 255, atol=1e-7)
     assert read_raw(path).raw.colors_seen == 1
     whole = path.read_bytes()
-    for place, number, cause in ((18, 100, "colour image"), (38, 2, "promises 2"), (38, 10**6, "limit"), (26, 10**9, "limit")):
+    for place, number, cause in (
+        (18, 100, "colour image"),
+        (38, 2, "promises 2"),
+        (38, 10**6, "limit"),
+        (26, 10**9, "limit"),
+    ):
         path.write_bytes(whole[:place] + struct.pack("<I", number) + whole[place + 4 :])
         with pytest.raises(InputError, match=cause):
             read_raw(path)

@@ -55,7 +55,9 @@ def read_frames(
     if file.ignored:
         note(f"the file asks for corrections that are not made: {', '.join(file.ignored)}")
     if sensor.headerless and not file.sensor.headerless:
-        note(f"a {file.format} file describes its own samples, so --size and --packing are not used")
+        note(
+            f"a {file.format} file describes its own samples, so --size and --packing are not used"
+        )
     encoding = resolve(sensor.fact("encoding"), assumed="linear")
     clips = resolve(sensor.fact("clips"), assumed=True).value
     for number in numbers if only is None else [only]:
