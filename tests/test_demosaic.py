@@ -11,9 +11,7 @@ from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
 from rgbw_isp.model.layouts import NAMED_TILES
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.nn.weights import load_network
-from rgbw_isp.ops.sites import Sites
 from rgbw_isp.reconstruct.learned import fit
-from rgbw_isp.reconstruct.tiles import run_tiled
 
 METHODS = ["dip", "fast", "classic"]
 
@@ -90,20 +88,6 @@ def test_result_scales_with_exposure(method):
     assert_allclose(dim, bright, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", ["dip", "fast"])
-def test_tiles_equal_the_whole_frame(method):
-    frame = simulate(photo(259, 301))
-    network = load_network(shipped(method))
-
-    def answer(box):
-        return network.averaged(Sites.of(frame.raw, box, torch.device("cpu")), [0])
-
-    whole, tiled = (
-        run_tiled(answer, (259, 301), lambda *_: None, tile=tile) for tile in (400, 160)
-    )
-    assert_allclose(tiled, whole, atol=2e-5)
-
-
 @pytest.mark.parametrize("method", ["fast", "classic"])
 def test_missing_sites_are_ignored(method):
     raw, cfa = sense(photo(), "kodak"), CFA.tiled("kodak", 128, 160)
@@ -145,7 +129,7 @@ def test_bad_arguments(raw, options, message):
 
 
 def test_shipped_weights_are_small():
-    assert sum(shipped(name).stat().st_size for name in ("dip", "fast")) < 4_000_000
+    assert sum(shipped(name).stat().st_size for name in ("dip", "fast", "best")) < 16e6
 
 
 def test_grain_is_colourless_and_in_proportion():

@@ -146,7 +146,7 @@ def test_training_stops_early_and_best_starts_from_the_demosaicer(tmp_path, fold
     assert error(upsample(raw, weights=tmp_path / "w"), clean) < error(
         upsample(raw, "bicubic"), clean
     )
-    monkeypatch.setattr("rgbw_isp.training.upsampling.Muon.step", lambda *_: None)
+    monkeypatch.setattr("rgbw_isp.training.upsampling.Muon._update", lambda *_: None)
     monkeypatch.setattr("rgbw_isp.training.upsampling._PATIENCE", 2)
     assert len(train_upsampler(tmp_path / "w", "cnn", 200, data=folder)) == 3
 

@@ -2,18 +2,12 @@
 // file, and give the reasons. Everything here is at half resolution: a cell is 2x2 sites.
 #pragma once
 
+#include "cpu/cells.h"
 #include "cpu/network_args.h"
-#include "cpu/planes.h"
 
 namespace rgbw {
 namespace {
 
-constexpr int kFeatures = 18;
-// A row of inputs has four planes for each feature, one for each site of a cell. After those come
-// four for each value that the feedback and the output need.
-enum Evidence { kResidual = 0, kResponse = 1, kBase = 4, kContrast = 7, kEvidence = 8 };
-
-RGBW_INLINE Floats magnitude(Floats value) { return larger(value, -value); }
 RGBW_INLINE Floats clamped(Floats value, float limit) {
   return smaller(larger(value, broadcast(-limit)), broadcast(limit));
 }
@@ -41,15 +35,12 @@ class SiteReader {
   // Sites with any of the `dropped` flags read as missing.
   SiteVectors at(int y, int x, int site, int dropped = kMissing | kSaturated) const {
     const int64_t first = (2 * y + site / 2) * args_.stride + 2 * x;
-    const Floats low = load(args_.samples + first), high = load(args_.samples + first + kLanes);
     const Bits pairs = widen(load(reinterpret_cast<const uint16_t*>(args_.codes + first)));
     const Ints code = (Ints)(site % 2 ? pairs >> 8 : pairs), used = (code & dropped) == 0;
     const auto column = [&](int number) RGBW_LAMBDA {
       return used ? look_up(columns_[number], code & 15, args_.filters) : Floats{};
     };
-    const Floats sample =
-        site % 2 ? shuffle<EverySecond<1>>(low, high) : shuffle<EverySecond<0>>(low, high);
-    const Floats one = broadcast(1.f);
+    const Floats sample = load_site(args_.samples + first, site), one = broadcast(1.f);
     return {used ? column(0) * sample : Floats{},
             {column(1), column(2), column(3)},
             column(4),
@@ -70,24 +61,20 @@ template <class T, class V>
 RGBW_INLINE void solve_color(const V* moments, const V* prior, T strength, V* color) {
   constexpr T kPullToLevel = 1e-3;
   const T diagonal = strength * (T(2) / 3 + kPullToLevel), beside = strength / 3;
-  const V rr = moments[0] + diagonal, gg = moments[1] + diagonal, bb = moments[2] + diagonal;
-  const V rg = moments[3] - beside, rb = moments[4] - beside, gb = moments[5] - beside;
   const V grey = (prior[0] + prior[1] + prior[2]) * (T(1) / 3);
-  const auto sum = [&](int c) RGBW_LAMBDA {
-    return moments[6 + c] + strength * (prior[c] * (1 + kPullToLevel) - grey);
-  };
-  const V r = sum(0), g = sum(1), b = sum(2);
-  const V k_rr = gg * bb - gb * gb, k_rg = rb * gb - rg * bb, k_rb = rg * gb - rb * gg;
-  const V k_gg = rr * bb - rb * rb, k_gb = rg * rb - rr * gb, k_bb = rr * gg - rg * rg;
-  const V inverse = 1 / (rr * k_rr + rg * k_rg + rb * k_rb);
-  color[0] = (k_rr * r + k_rg * g + k_rb * b) * inverse;
-  color[1] = (k_rg * r + k_gg * g + k_gb * b) * inverse;
-  color[2] = (k_rb * r + k_gb * g + k_bb * b) * inverse;
+  V matrix[6], sums[3];
+  for (int c = 0; c < 3; ++c) {
+    matrix[c] = moments[c] + diagonal, matrix[3 + c] = moments[3 + c] - beside;
+    sums[c] = moments[6 + c] + strength * (prior[c] * (1 + kPullToLevel) - grey);
+  }
+  solve_symmetric(matrix, sums, color);
 }
 
-class Features {
+class SiteFront {
  public:
-  Features(const NetworkArgs& args, Arena& arena)
+  static constexpr int kResidual = 4, kResponse = 5, kEvidence = 8;
+
+  SiteFront(const NetworkArgs& args, Arena& arena)
       : sites_(args),
         limit_(args.feature_limit),
         height_(args.height / 2),
@@ -109,17 +96,48 @@ class Features {
     compare_scales();
   }
 
-  // Writes the planes for cells `left` to `right` of row `y`, `stride` apart.
-  void write_row(int y, int left, int right, float* planes, int64_t stride) const {
-    for (int x = left; x < right; x += kLanes) {
-#pragma GCC unroll 4
-      for (int site = 0; site < 4; ++site) {
-        write_site(y, x, site, planes + site * stride + (x - left), 4 * stride);
-      }
-    }
+  template <class Put>
+  __attribute__((always_inline)) void write_site(int y, int x, int site, Put put) const {
+    const SiteVectors s = sites_.at(y, x, site), all = sites_.at(y, x, site, kMissing);
+    Floats base[3];
+    base_at(y, x, site, base);
+    const Floats contrast = local().enlarged(y, x, site / 2, site % 2), inverse = 1 / contrast;
+    const Floats smooth = s.sense(base), residual = (s.raw - smooth) * inverse;
+    const Floats mismatch = s.doubt * magnitude(smooth);
+
+    put(residual);
+    for (int c = 0; c < 3; ++c) put(1.5f * s.response[c] * residual);
+    for (int c = 0; c < 3; ++c) put(2 * s.response[c] - 2.f / 3);
+    put(1.5f * square_root(s.variance(smooth)) * inverse);
+    for (int n = 0; n < 7; ++n) put(coarse(n).enlarged(y, x, site / 2, site % 2));
+    put(s.bound);
+    put(s.bound > 0 ? 0.5f * clamped((all.raw - all.sense(base)) * inverse, 4) : Floats{});
+    put(3 * mismatch / (mismatch + contrast));
+
+    for (int c = 0; c < 3; ++c) put(base[c]);
+    put(contrast);
+    put(residual);
+    for (int c = 0; c < 3; ++c) put(s.response[c]);
+  }
+
+  // Replaces a proposed detail by the direction in which the samples pull it.
+  static void descend(const Cell4* evidence, Cell4* detail) {
+    const Cell4 error = error_of(evidence, detail);
+    for (int c = 0; c < 3; ++c) detail[c] = error * evidence[kResponse + c];
+  }
+
+  // Adds to each colour its share of what is left of its own site's sample.
+  static void settle(const Cell4* evidence, Cell4* detail, const Cell4* trust) {
+    const Cell4 error = error_of(evidence, detail);
+    for (int c = 0; c < 3; ++c) detail[c] += (trust[c] + 0.5f) * error;
   }
 
  private:
+  static Cell4 error_of(const Cell4* evidence, const Cell4* detail) {
+    const Cell4* c = evidence + kResponse;
+    return evidence[kResidual] - (c[0] * detail[0] + c[1] * detail[1] + c[2] * detail[2]);
+  }
+
   // Once the colours are solved, the moments' planes are used again.
   const Plane& coarse(int number) const { return moments_[number]; }
   const Plane& local() const { return moments_[7]; }
@@ -226,31 +244,6 @@ class Features {
       }
       for (int n = 0; n < 8; ++n) moments_[n].repeat_edges(y);
     }
-  }
-
-  __attribute__((always_inline)) void write_site(int y, int x, int site, float* target,
-                                                 int64_t step) const {
-    const auto put = [&](Floats value) RGBW_LAMBDA { store(target, value), target += step; };
-    const SiteVectors s = sites_.at(y, x, site), all = sites_.at(y, x, site, kMissing);
-    Floats base[3];
-    base_at(y, x, site, base);
-    const Floats contrast = local().enlarged(y, x, site / 2, site % 2), inverse = 1 / contrast;
-    const Floats smooth = s.sense(base), residual = (s.raw - smooth) * inverse;
-    const Floats mismatch = s.doubt * magnitude(smooth);
-
-    put(residual);
-    for (int c = 0; c < 3; ++c) put(1.5f * s.response[c] * residual);
-    for (int c = 0; c < 3; ++c) put(2 * s.response[c] - 2.f / 3);
-    put(1.5f * square_root(s.variance(smooth)) * inverse);
-    for (int n = 0; n < 7; ++n) put(coarse(n).enlarged(y, x, site / 2, site % 2));
-    put(s.bound);
-    put(s.bound > 0 ? 0.5f * clamped((all.raw - all.sense(base)) * inverse, 4) : Floats{});
-    put(3 * mismatch / (mismatch + contrast));
-
-    put(residual);
-    for (int c = 0; c < 3; ++c) put(s.response[c]);
-    for (int c = 0; c < 3; ++c) put(base[c]);
-    put(contrast);
   }
 
   const SiteReader sites_;

@@ -1,298 +1,119 @@
-// The whole demosaicer on one tile and one thread, from samples to colours.
-// rgbw_isp/nn/demosaicer.py is its plain twin.
-//
-// A band of eight rows of cells sweeps down the tile, and every layer takes its turn on it, each
-// convolution one row behind the last. So only the last few rows of any layer exist, and they stay
-// in cache. A layer skips the cells that are too far outside the wanted box to change it.
+// The native networks, from samples to colours: the demosaicer, the upsampler and the merger.
 #pragma once
 
+#include "cpu/burst_features.h"
 #include "cpu/features.h"
-#include "cpu/winograd.h"
+#include "cpu/trunk.h"
 
 namespace rgbw {
 namespace {
 
-constexpr int kBandRows = 8;
-
-// The four sites of a cell.
-typedef float Cell4 __attribute__((vector_size(16)));
-
-// The latest rows of a channels-last image, with zeros to the left and right.
-struct Ring {
-  int rows = 0, channels = 0;
-  int64_t stride = 0;
-  float* memory = nullptr;
-
-  Ring() = default;
-  Ring(int row_count, int width, int channel_count, Arena& arena)
-      : rows(row_count),
-        channels(channel_count),
-        stride(spaced((width + 5) * channels)),
-        memory(arena.take(rows * stride)) {
-    if (memory) std::memset(memory, 0, rows * stride * sizeof(float));
-  }
-  float* at(int y, int x) const { return memory + y % rows * stride + (x + 1) * channels; }
-};
-
-// The rows that a layer works on now, and the part of them that later layers need.
-struct Band {
-  int first, rows, margin;
-  int box_top, box_left, box_bottom, box_right, height, width;
-
-  int top() const { return larger(first, larger(box_top - margin, 0)); }
-  int bottom() const { return smaller(first + rows, smaller(box_bottom + margin, height)); }
-  int left() const { return larger(box_left - margin, 0); }
-  int right() const { return smaller(box_right + margin, width); }
-  int columns() const { return right() - left(); }
-
-  Band scaled(int up, int down) const {
-    const auto at = [&](int value) { return value * up / down; };
-    return {at(first),      at(rows),      at(margin), at(box_top), at(box_left),
-            at(box_bottom), at(box_right), at(height), at(width)};
-  }
-};
-
-// A matrix in panels, followed by its bias. A convolution has a matrix for each Winograd point.
-struct Layer {
-  const float* weights;
-  int ins, outs, matrices;
-
-  const float* bias() const { return weights + int64_t{matrices} * ins * outs; }
-  // For channels-last pixels.
-  Product on(const float* input, float* output, bool accumulate = false) const {
-    return {input, ins, 1, weights, kPanel, kPanel * ins, output, outs, ins, bias(), accumulate};
-  }
-};
-
-class Network {
+// Adds a share of each colour to the output.
+class ColorBack {
  public:
-  Network(const NetworkArgs& args, Arena& arena)
-      : args_(args),
-        width_(args.width / 2),
-        reach_(2 * args.blocks + (args.blocks > 1 ? 4 * args.coarse_blocks : 0)),
-        features_(args, arena),
-        state_(kBandRows + reach_ + 2, width_, args.channels, arena),
-        evidence_(state_.rows, width_, 4 * kEvidence, arena),
-        coarse_(kBandRows / 2 + 2 * args.coarse_blocks + 2, width_ / 2, args.coarse_channels,
-                arena),
-        zeros_(1, width_, larger(args.channels, args.coarse_channels), arena),
-        plane_stride_(spaced(width_ + kLanes)),
-        planes_(arena.take(4 * (kFeatures + kEvidence) * plane_stride_)),
-        points_(arena.take((kPoints + 1) * spaced(kMostTiles * zeros_.channels))) {
-    for (int n = 0; n < args.blocks; ++n) {
-      hidden_[n] = Ring(kBandRows + 2, width_, args.channels, arena);
-    }
-    for (int n = 0; n < args.coarse_blocks; ++n) {
-      coarse_hidden_[n] = Ring(kBandRows / 2 + 2, width_ / 2, args.coarse_channels, arena);
-    }
-  }
+  static constexpr bool kRefines = false;
 
-  void run() {
-    features_.prepare();
-    const int top = args_.top / 2, left = args_.left / 2;
-    const int bottom = top + args_.rows / 2, right = left + args_.columns / 2;
-    for (int first = top - reach_; first - reach_ < bottom; first += kBandRows) {
-      advance({first, kBandRows, reach_, top, left, bottom, right, args_.height / 2, width_});
+  ColorBack(const NetworkArgs& args, Arena&) : args_(args) {}
+
+  void take(int y, int x, const Cell4* evidence, const Cell4* detail) const {
+    const int64_t down = args_.rgb_row, across = args_.rgb_column;
+    float* cell = args_.rgb + (2 * y - args_.top) * down + (2 * x - args_.left) * across;
+    for (int c = 0; c < 3; ++c, cell += args_.rgb_plane) {
+      Cell4 color = args_.share * (evidence[kBase + c] + evidence[kContrast] * detail[c]);
+      if (args_.adds) color += Cell4{cell[0], cell[across], cell[down], cell[down + across]};
+      cell[0] = color[0], cell[across] = color[1];
+      cell[down] = color[2], cell[down + across] = color[3];
     }
   }
 
  private:
-  static constexpr int kMostTiles = 48;
+  const NetworkArgs& args_;
+};
 
-  // The layers lie in the order of their use.
-  Layer next_layer(int ins, int outs, int matrices = 1) {
-    const Layer layer{next_weights_, ins, outs, matrices};
-    next_weights_ = layer.bias() + outs;
-    return layer;
-  }
+// Colours on a grid twice as fine, in dense rows. `Upsampler` in rgbw_isp/nn is its plain twin.
+class FineBack {
+ public:
+  static constexpr bool kRefines = true;
+  static constexpr int kFineValues = 3 * 4 * 4;
 
-  void advance(Band band) {
-    next_weights_ = args_.weights;
-    head(band);
-    for (int number = 0; number < args_.blocks; ++number) {
-      if (number && number == args_.blocks / 2) band = through_coarse_level(band);
-      if (number) feedback(band);
-      band = block(band, state_, hidden_[number]);
+  FineBack(const NetworkArgs& args, Arena& arena)
+      : args_(args),
+        color_(args.height, args.width, arena),
+        detail_(args.height, args.width, arena),
+        contrast_(args.height, args.width, arena) {}
+
+  void take(int y, int x, const Cell4* evidence, const Cell4* detail) const {
+    const auto put = [&](const Plane& plane, Cell4 values) RGBW_LAMBDA {
+      for (int site = 0; site < 4; ++site) {
+        plane.row(2 * y + site / 2)[2 * x + site % 2] = values[site];
+      }
+    };
+    put(contrast_, evidence[kContrast]);
+    for (int c = 0; c < 3; ++c) {
+      put(color_[c], evidence[kBase + c] + evidence[kContrast] * detail[c]);
+      put(detail_[c], detail[c]);
     }
-    tail(band);
   }
 
-  void head(const Band& band) {
-    const Layer layer = next_layer(4 * kFeatures, args_.channels);
-    for (int y = band.top(); y < band.bottom(); ++y) {
-      features_.write_row(y, band.left(), band.right(), planes_, plane_stride_);
-      Product product = layer.on(planes_, state_.at(y, band.left()));
-      product.a_row = 1, product.a_column = plane_stride_;
-      multiply(product, band.columns(), layer.outs);
-
-      const float* planes = planes_ + 4 * kFeatures * plane_stride_;
-      float* cell = evidence_.at(y, band.left());
-      for (int x = 0; x < band.columns(); ++x) {
-#pragma GCC unroll 32
-        for (int n = 0; n < 4 * kEvidence; ++n) *cell++ = planes[n * plane_stride_ + x];
+  // The output holds the fine detail until `finish`.
+  void take_fine_row(int y, const float* values) const {
+    for (int x = 0; x < args_.columns / 2; ++x) {
+      for (int n = 0; n < 3 * 4; ++n, values += 4) {
+        std::memcpy(output(n / 4, 4 * y + n % 4) + 4 * x, values, sizeof(Cell4));
       }
     }
   }
 
-  // What is left of each site's residual once `detail` is added to the base colour.
-  static Cell4 error_of(const Cell4* evidence, const Cell4* detail) {
-    const Cell4* c = evidence + kResponse;
-    return evidence[kResidual] - (c[0] * detail[0] + c[1] * detail[1] + c[2] * detail[2]);
-  }
-
-  void feedback(const Band& band) {
-    const Layer propose = next_layer(args_.channels, 16), absorb = next_layer(12, args_.channels);
-    for (int y = band.top(); y < band.bottom(); ++y) {
-      float* state = state_.at(y, band.left());
-      multiply(propose.on(state, planes_), band.columns(), propose.outs);
-      const Cell4* evidence = reinterpret_cast<const Cell4*>(evidence_.at(y, band.left()));
-      Cell4* proposal = reinterpret_cast<Cell4*>(planes_);
-      for (int x = 0; x < band.columns(); ++x, evidence += kEvidence, proposal += 4) {
-        const Cell4 error = error_of(evidence, proposal);
-        for (int c = 0; c < 3; ++c) proposal[c] = error * evidence[kResponse + c];
-      }
-      Product product = absorb.on(planes_, state, true);
-      product.a_row = propose.outs;
-      multiply(product, band.columns(), absorb.outs);
+  // `sharpen` is a convolution's (12, 3, 3, 3) weights, and then its bias.
+  void finish(const float* sharpen) const {
+    const int top = args_.top, bottom = top + args_.rows;
+    for (int y = larger(top - 1, 0); y < smaller(bottom + 1, args_.height); ++y) {
+      contrast_.repeat_edges(y);
+      for (int c = 0; c < 3; ++c) color_[c].repeat_edges(y), detail_[c].repeat_edges(y);
+    }
+    for (int y = top; y < bottom; ++y) {
+      for (int x = 0; x < args_.columns; x += kLanes) finish_pixels(y, x, sharpen);
     }
   }
 
-  void tail(const Band& band) {
-    const Layer layer = next_layer(args_.channels, 32);
-    const int64_t plane = int64_t{args_.rows} * args_.columns;
-    for (int y = band.top(); y < band.bottom(); ++y) {
-      multiply(layer.on(state_.at(y, band.left()), planes_), band.columns(), layer.outs);
-      const Cell4* evidence = reinterpret_cast<const Cell4*>(evidence_.at(y, band.left()));
-      const Cell4* detail = reinterpret_cast<const Cell4*>(planes_);
-      float* target = args_.rgb + int64_t{2} * (y - band.box_top) * args_.columns;
-      for (int x = 0; x < band.columns(); ++x, evidence += kEvidence, detail += 8, target += 2) {
-        const Cell4 error = error_of(evidence, detail), *trust = detail + 3;
-        for (int c = 0; c < 3; ++c) {
-          const Cell4 color =
-              evidence[kBase + c] + evidence[kContrast] * (detail[c] + (trust[c] + 0.5f) * error);
-          float* upper = target + c * plane;
-          float* lower = upper + args_.columns;
-          upper[0] = color[0], upper[1] = color[1], lower[0] = color[2], lower[1] = color[3];
-        }
-      }
-    }
+ private:
+  float* output(int c, int fine_y) const {
+    return args_.rgb + c * args_.rgb_plane + (fine_y - 2 * args_.top) * args_.rgb_row;
   }
 
-  // Each pair of neighbouring cells in a row is one pixel to the layers down and up.
-  Band through_coarse_level(const Band& fine) {
-    Band band = fine.scaled(1, 2);
-    for (int dy = 0; dy < 2; ++dy) {
-      const Layer down = next_layer(2 * args_.channels, args_.coarse_channels);
-      for (int y = band.top(); y < band.bottom(); ++y) {
-        const float* pairs = state_.at(2 * y + dy, 2 * band.left());
-        multiply(down.on(pairs, coarse_.at(y, band.left()), dy), band.columns(), down.outs);
-      }
+  void finish_pixels(int y, int offset, const float* sharpen) const {
+    const int x = args_.left + offset;
+    const size_t bytes = 2 * smaller(kLanes, args_.columns - offset) * sizeof(float);
+    Floats sharpened[12];
+    for (int n = 0; n < 12; ++n) sharpened[n] = broadcast(sharpen[12 * 27 + n]);
+    for (int tap = 0; tap < 27; ++tap) {
+      const Floats value = detail_[tap / 9].at(y + tap / 3 % 3 - 1, x + tap % 3 - 1);
+      for (int n = 0; n < 12; ++n) sharpened[n] += sharpen[27 * n + tap] * value;
     }
-    for (int n = 0; n < args_.coarse_blocks; ++n) band = block(band, coarse_, coarse_hidden_[n]);
-    for (int dy = 0; dy < 2; ++dy) {
-      const Layer up = next_layer(args_.coarse_channels, 2 * args_.channels);
-      for (int y = band.top(); y < band.bottom(); ++y) {
-        float* pairs = state_.at(2 * y + dy, 2 * band.left());
-        multiply(up.on(coarse_.at(y, band.left()), pairs, true), band.columns(), up.outs);
-      }
-    }
-    return band.scaled(2, 1);
-  }
-
-  Band block(Band band, const Ring& state, const Ring& hidden) {
-    --band.first, --band.margin;
-    convolve<false>(band, state, hidden);
-    --band.first, --band.margin;
-    convolve<true>(band, hidden, state);
-    return band;
-  }
-
-  // A block's first convolution is followed by a ReLU, and its second is added to the state.
-  template <bool kSecond>
-  void convolve(const Band& band, const Ring& input, const Ring& output) {
-    const int channels = input.channels;
-    const Layer layer = next_layer(channels, channels, kPoints);
-    if (band.bottom() <= band.top()) return;
-    const int across = divide_up(band.columns(), 4);
-    const int tiles = across * divide_up(band.bottom() - band.top(), 4);
-    // Large filters do not stay in cache, so they are fetched once for more tiles.
-    const int most = channels > 64 ? kMostTiles : kMostTiles / 2;
-    const int64_t step = spaced(most * channels);
-    for (int begin = 0; begin < tiles; begin += most) {
-      const int count = smaller(most, tiles - begin);
-      const auto for_tiles = [&](auto body) RGBW_LAMBDA {
-        for (int t = 0; t < count; ++t) {
-          const int tile = begin + t;
-          body(band.top() + tile / across * 4, band.left() + tile % across * 4,
-               points_ + t * channels);
-        }
+    for (int n = 0; n < 6; ++n) {
+      const int c = n / 2, dy = n % 2;
+      float pixels[2 * kLanes] = {}, *target = output(c, 2 * y + dy) + 2 * offset;
+      std::memcpy(pixels, target, bytes);
+      const auto color = [&](int dx) RGBW_LAMBDA {
+        const Floats fine = load_site(pixels, dx) + sharpened[2 * n + dx];
+        return color_[c].enlarged(y, x, dy, dx) + contrast_.enlarged(y, x, dy, dx) * fine;
       };
-      for_tiles(
-          [&](int y, int x, float* points) { read_tile(band, input, y, x, points + step, step); });
-      // Each point's products overwrite the data of the point before, which is still in cache.
-      for (int point = 0; point < kPoints; ++point) {
-        Product product = layer.on(points_ + (point + 1) * step, points_ + point * step);
-        product.b += point * channels * channels, product.bias = nullptr;
-        multiply(product, count, channels);
-      }
-      for_tiles([&](int y, int x, float* points) {
-        write_tile<kSecond>(band, output, y, x, points, step, layer.bias());
-      });
-    }
-  }
-
-  void read_tile(const Band& band, const Ring& input, int y, int x, float* points,
-                 int64_t step) const {
-    const int channels = input.channels;
-    const float* rows[6];
-    for (int i = 0; i < 6; ++i) {
-      const int row = y - 1 + i;
-      const bool known = row >= 0 && row <= band.bottom() && row < band.height;
-      rows[i] = known ? input.at(row, x - 1) : zeros_.memory;
-    }
-    for (int channel = 0; channel < channels; channel += kLanes) {
-      transform_tile<DataTransform>(
-          [&](int i, int j) RGBW_LAMBDA { return load(rows[i] + j * channels + channel); },
-          [&](int i, int j, Floats value)
-              RGBW_LAMBDA { store(points + (6 * i + j) * step + channel, value); });
-    }
-  }
-
-  template <bool kSecond>
-  static void write_tile(const Band& band, const Ring& output, int y, int x, const float* points,
-                         int64_t step, const float* bias) {
-    const int channels = output.channels, rows = band.bottom() - y, columns = band.right() - x;
-    float* targets[4];
-    for (int i = 0; i < 4; ++i) targets[i] = output.at(y + i, x);
-    for (int channel = 0; channel < channels; channel += kLanes) {
-      const Floats offset = load(bias + channel);
-      transform_tile<OutputTransform>(
-          [&](int i, int j) RGBW_LAMBDA { return load(points + (6 * i + j) * step + channel); },
-          [&](int i, int j, Floats value) RGBW_LAMBDA {
-            if (i >= rows || j >= columns) return;
-            float* target = targets[i] + j * channels + channel;
-            store(target,
-                  kSecond ? value + offset + load(target) : larger(value + offset, Floats{}));
-          });
+      const Floats even = color(0), odd = color(1);
+      store(pixels, shuffle<Alternate<0>>(even, odd));
+      store(pixels + kLanes, shuffle<Alternate<1>>(even, odd));
+      std::memcpy(target, pixels, bytes);
     }
   }
 
   const NetworkArgs& args_;
-  const int width_, reach_;
-  const Features features_;
-  const Ring state_, evidence_, coarse_, zeros_;
-  Ring hidden_[kMostBlocks], coarse_hidden_[kMostBlocks];
-  const int64_t plane_stride_;
-  float* const planes_;  // a row of features, and later any row of a pointwise layer's results
-  float* const points_;
-  const float* next_weights_ = nullptr;
+  const Planes<3> color_, detail_;
+  const Plane contrast_;
 };
 
 void run_network(const NetworkArgs& args) {
-  Arena needed;
-  Network(args, needed);
-  Arena arena{workspace(needed.used)};
-  Network(args, arena).run();
+  if (args.sums) return run_trunk<BurstFront, ColorBack>(args);
+  if (args.upsamples) return run_trunk<SiteFront, FineBack>(args);
+  run_trunk<SiteFront, ColorBack>(args);
 }
 
 }  // namespace

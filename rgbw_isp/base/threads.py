@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -19,12 +19,18 @@ def thread_count() -> int:
     return max(int(asked), 1) if asked.isdecimal() else cores or 1
 
 
+def each_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """The results in order, as they come. If the caller stops, the waiting items are dropped."""
+    if min(len(items), thread_count()) < 2:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(thread_count()) as pool:
+        yield from pool.map(function, items)
+
+
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Spreads NumPy and SciPy work over the cores."""
-    if min(len(items), thread_count()) < 2:
-        return list(map(function, items))
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(function, items))
+    return list(each_in_threads(function, items))
 
 
 class Background(ThreadPoolExecutor):

@@ -4,7 +4,6 @@ It corrects a smooth least-squares colour. Its inputs are divided by the local c
 result scales with exposure. csrc/cpu/network.h runs the same network without PyTorch.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from rgbw_isp.nn.features import describe_sites
 from rgbw_isp.nn.trunk import Trunk, fold
-from rgbw_isp.ops.sites import Sites, turn, unturn
+from rgbw_isp.ops.sites import Sites
 
 
 class Analysis(NamedTuple):
@@ -44,9 +43,3 @@ class Network(Trunk):
         """(N, 3, H, W) colours."""
         base, contrast, detail, _ = self.analyse(sites)
         return base + contrast * detail
-
-    @torch.no_grad()
-    def averaged(self, sites: Sites, symmetries: Sequence[int]) -> Tensor:
-        """The mean of the colours from mirrored and turned copies of the sites."""
-        results = (unturn(self(Sites(*(turn(plane, s) for plane in sites))), s) for s in symmetries)
-        return sum(results, torch.zeros(())) / len(symmetries)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rgbw_isp.native.network import FEATURES, check_sizes
+from rgbw_isp.native.packing import FEATURES, check_sizes
 from rgbw_isp.ops.conv import conv3x3, to_first, to_last
 
 # From a proposed image to the direction in which the samples pull it. Both are (3, 4, cells).

@@ -9,9 +9,8 @@ from torch.nn import functional
 from rgbw_isp.nn.demosaicer import Network
 from rgbw_isp.nn.smooth_color import enlarge
 from rgbw_isp.nn.trunk import Block
+from rgbw_isp.nn.weight_files import STUDY_MARKS
 from rgbw_isp.ops.sites import Sites
-
-_MARKS = ((-0.75, -0.25), (0.25, 0.75))
 
 
 class StudyNetwork(nn.Sequential):
@@ -35,7 +34,7 @@ class StudyNetwork(nn.Sequential):
     def forward(self, raw: Tensor) -> Tensor:
         """H and W are even."""
         if self.config["marked"]:
-            raw = raw + raw.new_tensor(_MARKS).repeat(raw.shape[2] // 2, raw.shape[3] // 2)
+            raw = raw + raw.new_tensor(STUDY_MARKS).repeat(raw.shape[2] // 2, raw.shape[3] // 2)
         return super().forward(raw)
 
 

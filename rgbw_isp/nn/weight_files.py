@@ -17,6 +17,8 @@ from rgbw_isp.base.errors import InputError, check_version, reading
 FORMAT_VERSION = 2
 # Version 2 shows the demosaicer three more features, at each of the four sites of a cell.
 _COLUMNS_SINCE_VERSION_1 = 12
+# What the upsampling study's network adds to each place in the Bayer tile, if it is `marked`.
+STUDY_MARKS = ((-0.75, -0.25), (0.25, 0.75))
 
 
 class Weights(NamedTuple):

@@ -9,15 +9,14 @@ from torch import Tensor
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.model.windows import mirrored_part
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.noise import Generator, draw_noise
 
 
 def window(plane: np.ndarray, box: Box, device: torch.device) -> Tensor:
-    """A copy of part of an (H, W) plane, mirrored where it runs past the bottom or the right."""
-    part = box.of(plane)
-    beyond = (0, box.height - part.shape[0]), (0, box.width - part.shape[1])
-    return torch.from_numpy(np.pad(part, beyond, "reflect")).to(device)
+    """A copy of `mirrored_part` on the device."""
+    return torch.from_numpy(mirrored_part(plane, box).copy()).to(device)
 
 
 class Sites(NamedTuple):
@@ -94,11 +93,15 @@ class Sites(NamedTuple):
         return (self.response * rgb).sum(1, keepdim=True)
 
 
-def turn(image: Tensor, symmetry: int) -> Tensor:
-    """Apply one of the eight symmetries of a square."""
-    image = image.flip([axis for bit, axis in ((1, -1), (2, -2)) if symmetry & bit])
-    return image.mT if symmetry & 4 else image
+def _mirrored_axes(orientation: int) -> list[int]:
+    return [[], [-1], [-2, -1], [-2]][(orientation - 1) % 4]
 
 
-def unturn(image: Tensor, symmetry: int) -> Tensor:
-    return turn(turn(image, symmetry & 4), symmetry & 3)
+def turn(image: Tensor, orientation: int) -> Tensor:
+    """One of the eight symmetries of a square, numbered from 1 as TIFF orientations are."""
+    return (image.mT if orientation > 4 else image).flip(_mirrored_axes(orientation))
+
+
+def unturn(image: Tensor, orientation: int) -> Tensor:
+    image = image.flip(_mirrored_axes(orientation))
+    return image.mT if orientation > 4 else image

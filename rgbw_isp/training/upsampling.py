@@ -86,7 +86,7 @@ def _draw(
     pairs: list[tuple[Tensor, Tensor]], side: int, any_sensor: bool, rng: np.random.Generator
 ) -> tuple[Sites, Tensor]:
     """A noisy capture, and the fine sensor's colours."""
-    (top, left), symmetry = rng.integers(_CROP - side + 1, size=2), int(rng.integers(8))
+    (top, left), symmetry = rng.integers(_CROP - side + 1, size=2), int(rng.integers(1, 9))
     exposure = rng.uniform(0.6, 1.1)
     coarse, fine = (
         exposure

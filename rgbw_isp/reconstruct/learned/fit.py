@@ -5,14 +5,18 @@ which weights to keep.
 """
 
 import copy
+from typing import Any
 
 import torch
 
+from rgbw_isp.base.devices import own_autograd
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.nn.demosaicer import Network
 from rgbw_isp.nn.muon import Muon
-from rgbw_isp.reconstruct.learned.fit_data import CropSampler
+from rgbw_isp.nn.weights import load_network
+from rgbw_isp.reconstruct.learned.fit_data import SMALLEST_SIDE, CropSampler
 from rgbw_isp.reconstruct.learned.settings import DipSettings
 
 _MOST_STEPS = 200
@@ -24,8 +28,17 @@ _STEPS_PER_CHECK, _HELD_OUT_CROPS = 40, 16
 _PATIENCE, _LEAST_GAIN = 2, 0.005
 
 
-def fit(network: Network, raw: RawImage, settings: DipSettings, progress: Progress) -> None:
-    """Adapt `network` in place. Both sides of the frame are at least SMALLEST_SIDE."""
+def fit(weights: Any, raw: RawImage, settings: DipSettings, progress: Progress) -> Network:
+    """A copy of the network in `weights`, fitted to the frame if that is large enough."""
+    device = torch.device(choose_device(settings.device))
+    with own_autograd(device):
+        network = load_network(weights).to(device)
+        if settings.effort and min(raw.shape) >= SMALLEST_SIDE:
+            _adapt(network, raw, settings, progress)
+    return network
+
+
+def _adapt(network: Network, raw: RawImage, settings: DipSettings, progress: Progress) -> None:
     steps = max(round(_MOST_STEPS * settings.effort), 1)
     progress("fitting", 0, steps)
     crops = CropSampler(network, raw, settings.seed, network.head.weight.device)

@@ -38,7 +38,7 @@ class _Patch:
     def __init__(self, network: Network, raw: RawImage, box: Box, device: torch.device) -> None:
         self.sites = Sites.of(raw, box, device)
         self.indices = window(raw.indices, box, device)[None, None]
-        self.estimate = network.averaged(self.sites, (0, 3))
+        self.estimate = network(self.sites).detach()
 
 
 def _patch_boxes(shape: tuple[int, ...], rng: np.random.Generator) -> list[Box]:
@@ -54,7 +54,7 @@ def _patch_boxes(shape: tuple[int, ...], rng: np.random.Generator) -> list[Box]:
 
 def _crop(planes: list[Tensor], side: int, rng: np.random.Generator) -> list[Tensor]:
     top, left = (rng.integers(size - side + 1) for size in planes[0].shape[2:])
-    symmetry = int(rng.integers(8))
+    symmetry = int(rng.integers(1, 9))
     return [turn(plane[..., top : top + side, left : left + side], symmetry) for plane in planes]
 
 

@@ -1,54 +1,72 @@
-"""The methods that use a network: `fast` a small one as trained, `dip` a larger one fitted."""
+"""The methods that use a network: `fast` a small one as trained, `dip` a larger one fitted.
+
+On a CPU, only the fit needs PyTorch, so it is imported late.
+"""
 
 import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rgbw_isp.base.devices import own_autograd
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.gpu import choose_device
-from rgbw_isp.nn.demosaicer import Network
+from rgbw_isp.nn.packed import load_packed
 from rgbw_isp.nn.weight_files import shipped
-from rgbw_isp.nn.weights import load_network, save_network
-from rgbw_isp.ops.sites import Sites
-from rgbw_isp.reconstruct.learned.fit import fit
-from rgbw_isp.reconstruct.learned.fit_data import SMALLEST_SIDE
+from rgbw_isp.reconstruct.learned.engine import fill_tile
 from rgbw_isp.reconstruct.learned.settings import DipSettings, FastSettings
 from rgbw_isp.reconstruct.tiles import run_tiled
 
-_SYMMETRIES = [0, 7, 3, 4, 1, 6, 2, 5]
-# Averaging over symmetries stops once it has cost this many pixels' worth of passes.
-_AVERAGING_PIXELS = 3_200_000
+if TYPE_CHECKING:
+    from rgbw_isp.nn.demosaicer import Network
+
+# TIFF orientations, in an order in which the first few differ most.
+_ORIENTATIONS = (1, 7, 3, 5, 2, 8, 4, 6)
+# Averaging over orientations stops once it has cost this many pixels' worth of passes.
+_AVERAGING_PIXELS = 1_600_000
 
 
-def _apply(network: Network, raw: RawImage, passes: int, progress: Progress) -> np.ndarray:
-    device = network.head.weight.device
-    with own_autograd(device):
-        return run_tiled(
-            lambda box: network.averaged(Sites.of(raw, box, device), _SYMMETRIES[:passes]),
-            raw.shape,
-            functools.partial(progress, "demosaicing"),
-        )
+def apply_network(
+    weights: Any,
+    raw: RawImage,
+    device: str,
+    orientations: Sequence[int],
+    progress: Callable[[int, int], None],
+) -> np.ndarray:
+    """The mean of the (3, H, W) colours from turned copies. `weights` is a file or a module."""
+    if device == "cpu":
+        fill = functools.partial(fill_tile, load_packed(weights, "demosaicer"), raw, orientations)
+        return run_tiled(fill, raw.shape, progress)
+    from rgbw_isp.nn.weights import load_network
+    from rgbw_isp.reconstruct.learned.on_gpu import run_batched
+
+    return run_batched(load_network(weights).to(device), raw, orientations, progress)
 
 
 def fast(raw: RawImage, settings: FastSettings, progress: Progress) -> np.ndarray:
-    network = load_network(settings.weights or shipped("fast"))
-    return _apply(network.to(choose_device(settings.device)), raw, 1, progress)
+    weights, report = (
+        settings.weights or shipped("fast"),
+        functools.partial(progress, "demosaicing"),
+    )
+    return apply_network(weights, raw, choose_device(settings.device), _ORIENTATIONS[:1], report)
 
 
-def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> Network:
-    device = choose_device(settings.device)
-    with own_autograd(device):
-        network = load_network(settings.weights or shipped("dip")).to(device)
-        if settings.effort and min(raw.shape) >= SMALLEST_SIDE:
-            fit(network, raw, settings, progress)
+def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> "Network":
+    from rgbw_isp.nn.weights import save_network
+    from rgbw_isp.reconstruct.learned.fit import fit
+
+    network = fit(settings.weights or shipped("dip"), raw, settings, progress)
     if settings.save_fit:
         save_network(Path(settings.save_fit), network)
     return network
 
 
 def dip(raw: RawImage, settings: DipSettings, progress: Progress) -> np.ndarray:
+    device, weights = choose_device(settings.device), settings.weights or shipped("dip")
+    if settings.effort or settings.save_fit:
+        weights = fitted_network(raw, settings, progress)
     passes = max(1, int(settings.effort * _AVERAGING_PIXELS / raw.samples.size))
-    return _apply(fitted_network(raw, settings, progress), raw, passes, progress)
+    report = functools.partial(progress, "demosaicing")
+    return apply_network(weights, raw, device, _ORIENTATIONS[:passes], report)

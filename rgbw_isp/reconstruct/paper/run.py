@@ -83,7 +83,7 @@ class _Reporter:
 
 
 def dip_paper(raw: RawImage, recipe: PaperRecipe, progress: Progress) -> np.ndarray:
-    device = choose_device(recipe.device)
+    device = torch.device(choose_device(recipe.device))
     tiles = list(
         itertools.product(*(spans(side, recipe.tile, _TILE_OVERLAP) for side in raw.shape))
     )
