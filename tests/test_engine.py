@@ -26,15 +26,16 @@ from rgbw_isp.reconstruct.tiles import part_of, run_tiled
 from rgbw_isp.reconstruct.upsample.study import study_network
 
 SIZES = [(16, 1, 16, 1), (32, 4, 64, 1), (20, 3, 24, 2), (48, 2, 96, 0)]
+TOLERANCE = 2e-3  # the convolutions multiply 16-bit integers
 
 
 def quiet(*_):
     pass
 
 
-def sized(kind, sizes):
+def sized(kind, sizes, limit=8):
     names = "width", "blocks", "coarse_width", "coarse_blocks"
-    return kind(**dict(zip(names, sizes, strict=True)), feature_limit=8).requires_grad_(False)
+    return kind(**dict(zip(names, sizes, strict=True)), feature_limit=limit).requires_grad_(False)
 
 
 def flawed(height, width, seed=0):
@@ -54,21 +55,28 @@ def test_the_demosaicer_equals_its_twin(instruction_set, sizes):
     network = sized(Network, sizes)
     for seed, shape in enumerate([(1, 1), (3, 70), (37, 5), (66, 91)]):
         raw = flawed(*shape, seed)
-        assert_allclose(in_engine(network, raw), run_batched(network, raw, (1,), quiet), atol=3e-4)
+        assert_allclose(
+            in_engine(network, raw), run_batched(network, raw, (1,), quiet), atol=TOLERANCE
+        )
+
+
+def test_weights_of_version_1_run_in_float32(instruction_set):
+    network, raw = sized(Network, SIZES[2], limit=None), flawed(66, 91)
+    assert_allclose(in_engine(network, raw), run_batched(network, raw, (1,), quiet), atol=2e-5)
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_turned_passes_equal_the_twins(orientation):
     network, raw, turns = sized(Network, SIZES[1]), flawed(50, 150), (1, orientation)
     tiled = in_engine(network, raw, turns, tile=80)
-    assert_allclose(tiled, run_batched(network, raw, turns, quiet), atol=3e-4)
+    assert_allclose(tiled, run_batched(network, raw, turns, quiet), atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("method", ["dip", "fast"])
 def test_tiles_equal_the_twin_on_the_whole_frame(method):
     raw, network = simulate(photo(189, 301)).raw, load_network(shipped(method))
     tiled = in_engine(shipped(method), raw, tile=120)
-    assert_allclose(tiled, run_batched(network, raw, (1,), quiet), atol=3e-4)
+    assert_allclose(tiled, run_batched(network, raw, (1,), quiet), atol=TOLERANCE)
 
 
 def test_the_upsampler_equals_its_twin(instruction_set):
@@ -76,7 +84,7 @@ def test_the_upsampler_equals_its_twin(instruction_set):
     for parameter in (*network.tail.parameters(), *network.sharpen.parameters()):
         parameter.normal_(0, 0.1)
     tiled = in_engine(network, raw, role="upsampler", scale=2, tile=72)
-    assert_allclose(tiled, run_batched(network, raw, (1,), quiet, scale=2), atol=3e-4)
+    assert_allclose(tiled, run_batched(network, raw, (1,), quiet, scale=2), atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("marked", [True, False])
@@ -102,7 +110,7 @@ def test_the_merger_equals_its_twin(instruction_set, merged_before):
         engine.run_on_evidence(packed, colors, sums, merged_before, tile.inner[:2], part)
 
     twin = network(estimate, evidence, merged_before)[0]
-    assert_allclose(run_tiled(fill, size, quiet, tile=52), twin, atol=3e-4)
+    assert_allclose(run_tiled(fill, size, quiet, tile=52), twin, atol=TOLERANCE)
 
 
 def test_each_network_refuses_the_others_weights():
@@ -119,9 +127,9 @@ def _mean_color(method):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("method", ["fast"])
+@pytest.mark.parametrize("method", ["classic", "fast", "dip"])
 def test_methods_work_after_a_fork(method, set_threads):
     set_threads(2)
     here = _mean_color(method)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(_mean_color, [method]).get(60) == pytest.approx(here, abs=1e-4)
+        assert pool.apply_async(_mean_color, [method]).get(30) == pytest.approx(here, abs=1e-3)

@@ -3,6 +3,13 @@
 #include <atomic>
 #include <stdexcept>
 
+#ifdef __linux__
+#include <pthread.h>
+
+// From OpenMP 5. It is weak because PyTorch may have loaded an older runtime.
+extern "C" __attribute__((weak)) int omp_pause_resource_all(int kind);
+#endif
+
 namespace rgbw {
 namespace {
 
@@ -12,7 +19,8 @@ std::vector<const CpuKernels*> supported() {
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&avx2);
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512vnni")) {
     sets.push_back(&avx512);
   }
 #endif
@@ -20,6 +28,16 @@ std::vector<const CpuKernels*> supported() {
 }
 
 std::atomic<const CpuKernels*> current = supported().back();
+
+#ifdef __linux__
+// A forked child would wait for ever for OpenMP threads that it does not have. So they are ended
+// before a fork, and each process starts new ones when it next needs them.
+void end_openmp_threads() {
+  constexpr int kKeepSettings = 1;
+  if (omp_pause_resource_all) omp_pause_resource_all(kKeepSettings);
+}
+[[maybe_unused]] const int fork_handler = pthread_atfork(end_openmp_threads, nullptr, nullptr);
+#endif
 
 }  // namespace
 

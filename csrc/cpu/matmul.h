@@ -1,6 +1,8 @@
 // Small matrix products whose operands are in cache.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/simd.h"
 
 namespace rgbw {
@@ -28,54 +30,73 @@ struct Product {
   bool accumulate = false;
 };
 
-template <int kRows, int kVectors>
+// With `kIntegers`, each float's place in a and b holds two 16-bit integers, c gets 32-bit ones,
+// and there is no bias or accumulation.
+template <bool kIntegers, int kRows, int kVectors>
 RGBW_INLINE void multiply_block(const Product& p, int row, int column) {
+  using Word = std::conditional_t<kIntegers, int32_t, float>;
+  using Words = Vector<Word>;
   const float *a = p.a + row * p.a_row, *b = p.b + column / kPanel * p.b_panel;
   float* c = p.c + row * p.c_row + column;
-  Floats sums[kRows][kVectors], factors[kVectors];
+  Words sums[kRows][kVectors], factors[kVectors];
 #pragma GCC unroll 32
   for (int n = 0; n < kRows * kVectors; ++n) {
     const int i = n / kVectors, v = n % kVectors;
-    sums[i][v] = p.bias ? load(p.bias + column + v * kLanes) : Floats{};
-    if (p.accumulate) sums[i][v] += load(c + i * p.c_row + v * kLanes);
+    sums[i][v] = Words{};
+    if constexpr (!kIntegers) {
+      if (p.bias) sums[i][v] = load(p.bias + column + v * kLanes);
+      if (p.accumulate) sums[i][v] += load(c + i * p.c_row + v * kLanes);
+    }
   }
 #pragma GCC unroll 2
   for (int k = 0; k < p.depth; ++k, a += p.a_column, b += p.b_row) {
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
-      factors[v] = load(b + v * kLanes / kPanel * p.b_panel + v * kLanes % kPanel);
+      factors[v] = (Words)load(b + v * kLanes / kPanel * p.b_panel + v * kLanes % kPanel);
     }
 #pragma GCC unroll 32
     for (int n = 0; n < kRows * kVectors; ++n) {
-      sums[n / kVectors][n % kVectors] += a[n / kVectors * p.a_row] * factors[n % kVectors];
+      Word word;
+      std::memcpy(&word, a + n / kVectors * p.a_row, sizeof(word));
+      Words& sum = sums[n / kVectors][n % kVectors];
+      if constexpr (kIntegers) {
+        sum = add_pair_products(sum, broadcast(word), factors[n % kVectors]);
+      } else {
+        sum += word * factors[n % kVectors];
+      }
     }
   }
 #pragma GCC unroll 32
   for (int n = 0; n < kRows * kVectors; ++n) {
-    store(c + n / kVectors * p.c_row + n % kVectors * kLanes, sums[n / kVectors][n % kVectors]);
+    const int i = n / kVectors, v = n % kVectors;
+    store(c + i * p.c_row + v * kLanes, (Floats)sums[i][v]);
   }
 }
 
-template <int kVectors, int kRows = kBlockRows<kVectors>>
+template <bool kIntegers, int kVectors, int kRows = kBlockRows<kVectors>>
 RGBW_INLINE void multiply_columns(const Product& p, int row, int rows, int column) {
-  for (; row + kRows <= rows; row += kRows) multiply_block<kRows, kVectors>(p, row, column);
-  if constexpr (kRows > 1) multiply_columns<kVectors, (kRows > 4 ? 4 : 1)>(p, row, rows, column);
+  for (; row + kRows <= rows; row += kRows)
+    multiply_block<kIntegers, kRows, kVectors>(p, row, column);
+  if constexpr (kRows > 1) {
+    multiply_columns<kIntegers, kVectors, (kRows > 4 ? 4 : 1)>(p, row, rows, column);
+  }
 }
 
-// `columns` is a multiple of kPanel.
-template <int kVectors = kMostVectors>
-RGBW_INLINE void multiply_inline(const Product& p, int rows, int columns, int column = 0) {
+template <bool kIntegers, int kVectors = kMostVectors>
+RGBW_INLINE void multiply_from(const Product& p, int rows, int columns, int column) {
   constexpr int kWidth = kVectors * kLanes;
   // 96 columns go faster as 48 and 48 than as 64 and 32.
   const bool uneven = kWidth == 64 && columns == 96;
   for (; !uneven && column + kWidth <= columns; column += kWidth) {
-    multiply_columns<kVectors>(p, 0, rows, column);
+    multiply_columns<kIntegers, kVectors>(p, 0, rows, column);
   }
-  if constexpr (kWidth > kPanel) multiply_inline<kVectors - 1>(p, rows, columns, column);
+  if constexpr (kWidth > kPanel) multiply_from<kIntegers, kVectors - 1>(p, rows, columns, column);
 }
 
+// `columns` is a multiple of kPanel.
+template <bool kIntegers = false>
 __attribute__((noinline)) void multiply(const Product product, int rows, int columns) {
-  multiply_inline(product, rows, columns);
+  multiply_from<kIntegers>(product, rows, columns, 0);
 }
 
 }  // namespace

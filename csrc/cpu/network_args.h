@@ -32,6 +32,7 @@ struct NetworkArgs {
 
   int channels, blocks, coarse_channels, coarse_blocks;
   float feature_limit;
+  bool integers;  // whether the convolutions' weights are 16-bit integers
   const float* weights;
 
   int top, left, rows, columns;

@@ -16,7 +16,6 @@ namespace {
 template <class Body>
 void parallel_shares(int64_t count, int threads, Body body) {
   const int workers = static_cast<int>(smaller<int64_t>(threads, count));
-  // One worker stays clear of OpenMP, whose pool does not survive a fork.
   if (workers <= 1) return body(0, int64_t{0}, count);
 #pragma omp parallel for num_threads(threads) schedule(static, 1)
   for (int worker = 0; worker < workers; ++worker) {

@@ -116,6 +116,32 @@ RGBW_INLINE Floats logarithm(Floats value) {
   return t * series + 0.69314718f * __builtin_convertvector(exponent, Floats);
 }
 
+// `most` is not negative.
+RGBW_INLINE Floats larger_magnitude(Floats most, Floats value) {
+#if defined(__AVX512F__)
+  return _mm512_range_ps(most, value, 0b1011);
+#else
+  return (Floats)larger((Ints)most, (Ints)value & 0x7fffffff);
+#endif
+}
+
+// Adding 1.5 * 2^23 leaves the nearest integer in a float's low bits.
+RGBW_INLINE Vector<int16_t> rounded_to_16_bits(Floats value) {
+  return __builtin_convertvector((Ints)(value + 12582912.f), Vector<int16_t>);
+}
+
+// Each lane of `a` and `b` is two 16-bit integers. Adds both of their products to `sums`.
+RGBW_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
+#if defined(__AVX512F__)
+  return (Ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+  return sums + (Ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#else
+  const auto low = [](Ints pairs) RGBW_LAMBDA { return (Ints)((Bits)pairs << 16) >> 16; };
+  return sums + low(a) * low(b) + (a >> 16) * (b >> 16);
+#endif
+}
+
 template <class V>
 RGBW_INLINE double sum_lanes(V value) {
   double sum = 0;
@@ -136,6 +162,18 @@ RGBW_INLINE V shuffle(V a, V b, std::integer_sequence<int, kLane...>) {
 template <class Pick, class V>
 RGBW_INLINE V shuffle(V a, V b) {
   return shuffle<Pick>(a, b, std::make_integer_sequence<int, kLanes>{});
+}
+
+template <int kDistance>
+struct Swapped {
+  static constexpr int from(int lane) { return lane ^ kDistance; }
+};
+
+template <int kDistance = kLanes / 2>
+RGBW_INLINE float largest_lane(Floats value) {
+  value = larger(value, shuffle<Swapped<kDistance>>(value, value));
+  if constexpr (kDistance > 1) return largest_lane<kDistance / 2>(value);
+  return value[0];
 }
 
 // In three vectors of interleaved pixels, a channel's values all sit in different lanes, since 3

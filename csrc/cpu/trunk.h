@@ -7,55 +7,19 @@
 
 #include "cpu/cells.h"
 #include "cpu/network_args.h"
-#include "cpu/planes.h"
-#include "cpu/winograd.h"
+#include "cpu/ring_convolution.h"
 
 namespace rgbw {
 namespace {
 
 constexpr int kBandRows = 8;
 
-// The latest rows of a channels-last image, with zeros to the left and right.
-struct Ring {
-  int rows = 0, channels = 0;
-  int64_t stride = 0;
-  float* memory = nullptr;
-
-  Ring() = default;
-  Ring(int row_count, int width, int channel_count, Arena& arena)
-      : rows(row_count),
-        channels(channel_count),
-        stride(spaced((width + 5) * channels)),
-        memory(arena.take(rows * stride)) {
-    if (memory) std::memset(memory, 0, rows * stride * sizeof(float));
-  }
-  float* at(int y, int x) const { return memory + y % rows * stride + (x + 1) * channels; }
-};
-
-// The rows that a layer works on now, and the part of them that later layers need.
-struct Band {
-  int first, rows, margin;
-  int box_top, box_left, box_bottom, box_right, height, width;
-
-  int top() const { return larger(first, larger(box_top - margin, 0)); }
-  int bottom() const { return smaller(first + rows, smaller(box_bottom + margin, height)); }
-  int left() const { return larger(box_left - margin, 0); }
-  int right() const { return smaller(box_right + margin, width); }
-  int columns() const { return right() - left(); }
-
-  Band scaled(int up, int down) const {
-    const auto at = [&](int value) { return value * up / down; };
-    return {at(first),      at(rows),      at(margin), at(box_top), at(box_left),
-            at(box_bottom), at(box_right), at(height), at(width)};
-  }
-};
-
-// A matrix in panels, followed by its bias. A convolution has a matrix for each Winograd point.
+// A matrix in panels, followed by its bias.
 struct Layer {
   const float* weights;
-  int ins, outs, matrices;
+  int ins, outs;
 
-  const float* bias() const { return weights + int64_t{matrices} * ins * outs; }
+  const float* bias() const { return weights + ins * outs; }
   // For channels-last pixels.
   Product on(const float* input, float* output, bool accumulate = false) const {
     return {input, ins, 1, weights, kPanel, kPanel * ins, output, outs, ins, bias(), accumulate};
@@ -78,10 +42,9 @@ class Trunk {
         evidence_(state_.rows, width_, 4 * kEvidence, arena),
         coarse_(kBandRows / 2 + 2 * args.coarse_blocks + 2, width_ / 2, args.coarse_channels,
                 arena),
-        zeros_(1, width_, larger(args.channels, args.coarse_channels), arena),
+        convolver_(larger(args.channels, args.coarse_channels), args.integers, arena),
         plane_stride_(spaced(width_ + kLanes)),
-        planes_(arena.take(4 * (kFeatures + kEvidence) * plane_stride_)),
-        points_(arena.take((kPoints + 1) * spaced(kMostTiles * zeros_.channels))) {
+        planes_(arena.take(4 * (kFeatures + kEvidence) * plane_stride_)) {
     for (int n = 0; n < args.blocks + Back::kRefines; ++n) {
       hidden_[n] = Ring(kBandRows + 2, width_, args.channels, arena);
     }
@@ -101,11 +64,9 @@ class Trunk {
   }
 
  private:
-  static constexpr int kMostTiles = 48;
-
   // The layers lie in the order of their use.
-  Layer next_layer(int ins, int outs, int matrices = 1) {
-    const Layer layer{next_weights_, ins, outs, matrices};
+  Layer next_layer(int ins, int outs) {
+    const Layer layer{next_weights_, ins, outs};
     next_weights_ = layer.bias() + outs;
     return layer;
   }
@@ -199,91 +160,21 @@ class Trunk {
 
   Band block(Band band, const Ring& state, const Ring& hidden) {
     --band.first, --band.margin;
-    convolve<false>(band, state, hidden);
+    next_weights_ = convolver_.run(Finish::kRectify, next_weights_, band, state, hidden);
     --band.first, --band.margin;
-    convolve<true>(band, hidden, state);
+    next_weights_ = convolver_.run(Finish::kAdd, next_weights_, band, hidden, state);
     return band;
-  }
-
-  // A block's first convolution is followed by a ReLU, and its second is added to the state.
-  template <bool kSecond>
-  void convolve(const Band& band, const Ring& input, const Ring& output) {
-    const int channels = input.channels;
-    const Layer layer = next_layer(channels, channels, kPoints);
-    if (band.bottom() <= band.top()) return;
-    const int across = divide_up(band.columns(), 4);
-    const int tiles = across * divide_up(band.bottom() - band.top(), 4);
-    // Large filters do not stay in cache, so they are fetched once for more tiles.
-    const int most = channels > 64 ? kMostTiles : kMostTiles / 2;
-    const int64_t step = spaced(most * channels);
-    for (int begin = 0; begin < tiles; begin += most) {
-      const int count = smaller(most, tiles - begin);
-      const auto for_tiles = [&](auto body) RGBW_LAMBDA {
-        for (int t = 0; t < count; ++t) {
-          const int tile = begin + t;
-          body(band.top() + tile / across * 4, band.left() + tile % across * 4,
-               points_ + t * channels);
-        }
-      };
-      for_tiles(
-          [&](int y, int x, float* points) { read_tile(band, input, y, x, points + step, step); });
-      // Each point's products overwrite the data of the point before, which is still in cache.
-      for (int point = 0; point < kPoints; ++point) {
-        Product product = layer.on(points_ + (point + 1) * step, points_ + point * step);
-        product.b += point * channels * channels, product.bias = nullptr;
-        multiply(product, count, channels);
-      }
-      for_tiles([&](int y, int x, float* points) {
-        write_tile<kSecond>(band, output, y, x, points, step, layer.bias());
-      });
-    }
-  }
-
-  void read_tile(const Band& band, const Ring& input, int y, int x, float* points,
-                 int64_t step) const {
-    const int channels = input.channels;
-    const float* rows[6];
-    for (int i = 0; i < 6; ++i) {
-      const int row = y - 1 + i;
-      const bool known = row >= 0 && row <= band.bottom() && row < band.height;
-      rows[i] = known ? input.at(row, x - 1) : zeros_.memory;
-    }
-    for (int channel = 0; channel < channels; channel += kLanes) {
-      transform_tile<DataTransform>(
-          [&](int i, int j) RGBW_LAMBDA { return load(rows[i] + j * channels + channel); },
-          [&](int i, int j, Floats value)
-              RGBW_LAMBDA { store(points + (6 * i + j) * step + channel, value); });
-    }
-  }
-
-  template <bool kSecond>
-  static void write_tile(const Band& band, const Ring& output, int y, int x, const float* points,
-                         int64_t step, const float* bias) {
-    const int channels = output.channels, rows = band.bottom() - y, columns = band.right() - x;
-    float* targets[4];
-    for (int i = 0; i < 4; ++i) targets[i] = output.at(y + i, x);
-    for (int channel = 0; channel < channels; channel += kLanes) {
-      const Floats offset = load(bias + channel);
-      transform_tile<OutputTransform>(
-          [&](int i, int j) RGBW_LAMBDA { return load(points + (6 * i + j) * step + channel); },
-          [&](int i, int j, Floats value) RGBW_LAMBDA {
-            if (i >= rows || j >= columns) return;
-            float* target = targets[i] + j * channels + channel;
-            store(target,
-                  kSecond ? value + offset + load(target) : larger(value + offset, Floats{}));
-          });
-    }
   }
 
   const NetworkArgs& args_;
   const int width_, reach_;
   const Front front_;
   const Back back_;
-  const Ring state_, evidence_, coarse_, zeros_;
+  const Ring state_, evidence_, coarse_;
+  const Convolver convolver_;
   Ring hidden_[kMostBlocks + 1], coarse_hidden_[kMostBlocks];
   const int64_t plane_stride_;
   float* const planes_;  // a row of features, and later any row of a pointwise layer's results
-  float* const points_;
   const float* next_weights_ = nullptr;
 };
 

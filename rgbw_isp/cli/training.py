@@ -34,7 +34,9 @@ def train(
     demosaics = model in demosaicer.MODELS
     if demosaics and loss:
         raise InputError("--loss is for --model cnn and --model best")
-    sizes = {name: value for name, value in (("batch", batch), ("crop", crop)) if value}
+    sizes: dict[str, Any] = {
+        name: value for name, value in (("batch", batch), ("crop", crop)) if value
+    }
     if sizes and not demosaics:
         raise InputError("--batch and --crop are not for --model cnn and --model best")
     if model == "cnn" and start:

@@ -16,6 +16,8 @@ _CACHE_LINE = 64
 # G of Lavin and Gray's F(4x4, 3x3): a filter g becomes the 36 numbers G g Gᵀ.
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _FILTER_TRANSFORM = np.kron(_G, _G).astype(np.float32)
+# As in csrc/cpu/ring_convolution.h: what the engine divides the data of each point by.
+_POINT_GROWTH = np.outer(*[np.float32([10, 10, 10, 6, 6, 10])] * 2).reshape(36, 1, 1)
 
 Role = Literal["demosaicer", "upsampler", "merger"]
 
@@ -37,6 +39,7 @@ class PackedNetwork(NamedTuple):
     coarse_channels: int
     coarse_blocks: int
     feature_limit: float
+    integers: bool
 
 
 def _whole_panels(count: int) -> int:
@@ -55,11 +58,27 @@ def _layer(matrix: np.ndarray, bias: np.ndarray | None = None) -> Iterator[np.nd
     yield np.zeros(len(matrix), np.float32) if bias is None else _widened(bias, 0)
 
 
+def _as_integers(matrices: np.ndarray) -> Iterator[np.ndarray]:
+    """(36, panels, inputs, 16) floats as pairs of 16-bit integers, and then each output's scale.
+
+    An output's weights sum to under 2¹⁶ in size, so that no sum of products can overflow 32 bits.
+    """
+    sizes, inputs = np.abs(matrices), matrices.shape[2]
+    scales = np.maximum(sizes.sum(2) / (2**16 - inputs), sizes.max(2) / (2**15 - 1)) + 1e-30
+    integers = np.rint(matrices / scales[:, :, None]).astype(np.int16)
+    pairs = integers.reshape(36, -1, 2, _PANEL)
+    yield np.stack([pairs[:, :, 0], pairs[:, :, 1]], -1).view(np.float32)
+    yield scales * _POINT_GROWTH
+
+
 class _Packer:
     """Takes each array once, and only in the shape that the sizes imply."""
 
-    def __init__(self, arrays: Mapping[str, np.ndarray], width: int, coarse_width: int) -> None:
+    def __init__(
+        self, arrays: Mapping[str, np.ndarray], width: int, coarse_width: int, integers: bool
+    ) -> None:
         self.left, self.width, self.coarse_width = dict(arrays), width, coarse_width
+        self.integers = integers
 
     def take(self, name: str, *shape: int) -> np.ndarray:
         array = self.left.pop(name)
@@ -78,7 +97,8 @@ class _Packer:
         for part in ("first", "second"):
             filters = _widened(self.take(f"{name}.{part}.weight", width, width, 3, 3), 0, 1)
             taps = filters.reshape(-1, _PANEL, len(filters), 9).transpose(3, 0, 2, 1)
-            yield _FILTER_TRANSFORM @ taps.reshape(9, -1)
+            matrices = (_FILTER_TRANSFORM @ taps.reshape(9, -1)).reshape(36, *taps.shape[1:])
+            yield from _as_integers(matrices) if self.integers else [matrices]
             yield _widened(self.take(f"{name}.{part}.bias", width), 0)
 
     def coarse_level(self, prefix: str, blocks: int) -> Iterator[np.ndarray]:
@@ -114,12 +134,14 @@ class _Packer:
         yield self.take("sharpen.bias", 12)
 
 
-def pack(arrays: Mapping[str, np.ndarray], config: Mapping[str, Any], role: Role) -> PackedNetwork:
+def pack(
+    arrays: Mapping[str, np.ndarray], config: Mapping[str, Any], role: Role, integers: bool
+) -> PackedNetwork:
     """From a module's `state_dict` and `config`. Raises KeyError or ValueError if they misfit."""
     sizes = [config[key] for key in ("width", "blocks", "coarse_width", "coarse_blocks")]
     check_sizes(*sizes)
     width, blocks, coarse_width, coarse_blocks = sizes
-    packer, upsamples = _Packer(arrays, width, coarse_width), role == "upsampler"
+    packer, upsamples = _Packer(arrays, width, coarse_width, integers), role == "upsampler"
     parts = list(packer.trunk("demosaicer." if upsamples else "", blocks, coarse_blocks))
     parts += packer.finer_grid() if upsamples else []
     if packer.left or config.get("merges", False) != (role == "merger"):
@@ -131,4 +153,6 @@ def pack(arrays: Mapping[str, np.ndarray], config: Mapping[str, Any], role: Role
     np.concatenate([part.ravel() for part in parts], out=weights)
     limit = float(config.get("feature_limit") or math.inf)
     channels, coarse_channels = _whole_panels(width), _whole_panels(coarse_width)
-    return PackedNetwork(weights, role, channels, blocks, coarse_channels, coarse_blocks, limit)
+    return PackedNetwork(
+        weights, role, channels, blocks, coarse_channels, coarse_blocks, limit, integers
+    )

@@ -13,6 +13,7 @@ from rgbw_isp.calibration.noise import estimate_noise
 from rgbw_isp.model.layouts import IndexMap
 from rgbw_isp.model.noise import Noise, NoiseLike
 from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.native.mosaic import has_color_table
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.linear import check_arguments
 from rgbw_isp.reconstruct.methods import ALL_SETTINGS, check_method
@@ -53,6 +54,11 @@ def demosaic(
     for key in settings:
         check_choice("setting", ALL_SETTINGS, key)
     check_arguments(cfa)
+    if not has_color_table(cfa.responses):
+        raise InputError(
+            "demosaicing needs 3 bands and at most 16 filters, "
+            f"not a table of {tuple(cfa.responses.shape)}"
+        )
     check_method(method)
     if not (raw.is_floating_point() if isinstance(raw, Tensor) else raw.dtype.kind == "f"):
         raise InputError(f"raw must be floats with black at 0 and white at 1, not {raw.dtype}")

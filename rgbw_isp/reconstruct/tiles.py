@@ -11,7 +11,8 @@ from rgbw_isp.base.threads import each_in_threads
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.native.network import ALIGNMENT
 
-TILE = 1024
+# The most columns of a tile. Its rows stay in cache, so it may be several times as tall.
+TILE, _TALLNESS = 512, 3
 # Sites farther away than this change a pixel by less than float32 rounding does.
 HALO = 56
 _SMALLEST_TO_SHARE = 192
@@ -50,7 +51,7 @@ def spans(size: int, tile: int, halo: int) -> list[tuple[int, int, int, int]]:
 def tiles_of(size: tuple[int, ...], tile: int = TILE, halo: int = HALO) -> list[Tile]:
     """They cover the frame with its sides rounded up, and do not depend on the number of cores."""
     height, width = map(round_up, size)
-    down = math.ceil(height / tile)
+    down = math.ceil(height / (_TALLNESS * tile))
     # An even number of tiles keeps two cores busy to the end.
     if down * math.ceil(width / tile) % 2 and height >= _SMALLEST_TO_SHARE:
         down += 1

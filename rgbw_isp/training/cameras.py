@@ -58,7 +58,7 @@ def draw_layout(rng: np.random.Generator, name: str, side: int) -> np.ndarray:
         name = "/".join(map("".join, tile))
     indices = parse_layout(name, int(rng.integers(2**62))).indices(side + 12, side + 12)
     top, left = rng.integers(12, size=2)
-    turned = np.rot90(indices[top : top + side, left : left + side], rng.integers(4))
+    turned = np.rot90(indices[top : top + side, left : left + side], int(rng.integers(4)))
     return (turned.T if rng.random() < 0.5 else turned).copy()
 
 

@@ -21,7 +21,7 @@ _SHAPES = {
     "0.weight": (1, 32, 8, 8), "2.weight": (16, 32, 5, 5), "4.weight": (1, 16, 5, 5),
     "0.bias": (32,), "2.bias": (16,), "4.bias": (1,),
 }  # fmt: skip
-_TILE, _HALO = 96, 4  # small enough to stay in cache
+_TILE, _HALO = 64, 4  # small enough to stay in cache
 
 
 def _convolve(image: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
