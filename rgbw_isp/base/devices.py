@@ -1,7 +1,9 @@
 """Running PyTorch steps on a device, whatever state the caller has put it in."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -17,6 +19,29 @@ def own_autograd(device: torch.device) -> Iterator[None]:
         torch.autocast(device.type, enabled=False),
     ):
         yield
+
+
+@contextlib.contextmanager
+def lone_workers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that each run PyTorch's operations on one core.
+
+    OpenMP's threads wait for each other after every operation, which makes small ones many times
+    slower when other programs use the cores. These wait only for whole tasks. Like any new
+    thread, they start with gradients on and autocast off.
+    """
+    usual, all_started = torch.get_num_threads(), threading.Barrier(count)
+
+    def start(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call would undo the next line later
+        torch.set_num_threads(1)
+        all_started.wait()
+
+    with ThreadPoolExecutor(count) as workers:
+        list(workers.map(start, range(count)))
+        torch.set_num_threads(
+            usual
+        )  # the count is each thread's own, but also new threads' default
+        yield workers
 
 
 class Replayed:

@@ -12,8 +12,9 @@ Result = TypeVar("Result")
 
 def thread_count() -> int:
     """PyTorch's thread count once it is loaded; before that, OMP_NUM_THREADS or every core."""
-    if torch := sys.modules.get("torch"):
-        return torch.get_num_threads()
+    # Another thread may be half way through importing it.
+    if torch_count := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        return torch_count()
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return max(int(asked), 1) if asked.isdecimal() else cores or 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.native import MAX_FILTERS, _core, cpu_queue
+from rgbw_isp.native import MAX_FILTERS, Queue, _core
 from rgbw_isp.native.packing import PackedNetwork
 
 # A frame's sides are multiples of this; so are the corners of tiles that must agree with it.
@@ -12,6 +12,7 @@ ALIGNMENT = 4
 # A site's code is its filter index plus these flags, as in csrc/cpu/network_args.h.
 MISSING, SATURATED, CUT_OFF = 16, 32, 64
 _SITE_COLUMNS = 7
+_THIS_THREAD: Queue = -1, 1
 _OVERREAD = 64  # values past the end of a row that the engine may look at
 _SITE_FIELDS = {"samples": 0, "codes": 0, "filters": 0, "site_table": 0}
 _BURST_FIELDS = {"estimate": 0, "sums": 0, "plane_stride": 0, "merged_before": False}
@@ -51,7 +52,7 @@ def _launch(
     fields |= {"top": top, "left": left, "rows": int(rows), "columns": int(columns)}
     fields |= network._asdict() | {"weights": network.weights.ctypes.data, "rgb": rgb.ctypes.data}
     del fields["role"]
-    _core.network(cpu_queue(), height=height, width=width, upsamples=upsamples, **fields)
+    _core.network(_THIS_THREAD, height=height, width=width, upsamples=upsamples, **fields)
 
 
 def run_on_sites(

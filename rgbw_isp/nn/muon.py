@@ -42,7 +42,7 @@ class Muon:
 
     def __init__(self, network: nn.Module, weight_decay: float = 0.0) -> None:
         self.weight_decay, self.steps = weight_decay, 0
-        self.parameters = list(network.parameters())
+        self.parameters = [each for each in network.parameters() if each.requires_grad]
         self.momenta = [torch.zeros_like(parameter) for parameter in self.parameters]
         # As tensors, so that a captured CUDA graph sees them change.
         self.rate, self.adam_rate = (self.parameters[0].new_zeros(()) for _ in range(2))
@@ -69,8 +69,13 @@ class Muon:
         run = Replayed(self.rate.device) if replay else operator.call
         while self.steps < steps:
             self._begin_step(rate(self.steps + 1))
-            run(lambda: self._update(loss()))
+            run(lambda: self._update(torch.autograd.grad(loss(), self.parameters)))
             yield self.steps
+
+    def step(self, gradients: Sequence[Tensor], rate: float) -> None:
+        """One step, from a gradient for each of `parameters`. The gradients are overwritten."""
+        self._begin_step(rate)
+        self._update(gradients)
 
     def _begin_step(self, rate: float) -> None:
         self.steps += 1
@@ -79,14 +84,14 @@ class Muon:
         self.adam_rate.fill_(0.15 * rate * correction)
 
     @torch.no_grad()
-    def _update(self, loss: Tensor) -> Tensor:
-        gradients = torch.autograd.grad(loss, self.parameters)
+    def _update(self, gradients: Sequence[Tensor]) -> Tensor:
+        """Returns the gradients' norm."""
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
         torch._foreach_div_(gradients, norm.clamp(min=1))
         torch._foreach_lerp_(self.momenta, gradients, 1 - _MOMENTUM)
         self._adam(gradients)
         self._orthogonalised(gradients)
-        return loss.detach()
+        return norm
 
     def _adam(self, gradients: Sequence[Tensor]) -> None:
         parameters, momenta, latest = (

@@ -16,40 +16,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.nn.demosaicer import Network
 from rgbw_isp.ops import mosaic_loss
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.sites import Sites, turn, window
-from rgbw_isp.reconstruct.tiles import round_up
+from rgbw_isp.reconstruct.learned.patches import Patch
 
 CROP = 64
-SMALLEST_SIDE = 100
 _RECORRUPTION = 0.6
 _SHRINK = 0.7, 0.95
-# Of a larger frame, the fit looks at this many patches, so its cost does not grow.
-_PATCH, _PATCHES = 160, 20
 
 
 class _Patch:
-    """A part of the frame, with the first estimate of its colours."""
+    """A `Patch` as tensors."""
 
-    def __init__(self, network: Network, raw: RawImage, box: Box, device: torch.device) -> None:
-        self.sites = Sites.of(raw, box, device)
-        self.indices = window(raw.indices, box, device)[None, None]
-        self.estimate = network(self.sites).detach()
-
-
-def _patch_boxes(shape: tuple[int, ...], rng: np.random.Generator) -> list[Box]:
-    height, width = shape
-    if height * width <= _PATCHES * _PATCH**2:
-        return [Box(0, 0, round_up(height), round_up(width))]
-    rows, columns = (min(_PATCH, round_up(side)) for side in (height, width))
-    # A golden-ratio lattice covers the frame more evenly than random places do.
-    places = (np.arange(_PATCHES)[:, None] * [1 / _PATCHES, 0.618034] + rng.random(2)) % 1
-    corners = (places * [max(height - rows, 0), max(width - columns, 0)]).astype(int).tolist()
-    return [Box(top, left, rows, columns) for top, left in corners]
+    def __init__(self, raw: RawImage, patch: Patch, device: torch.device) -> None:
+        self.sites = Sites.of(raw, patch.box, device)
+        self.indices = window(raw.indices, patch.box, device)[None, None]
+        self.estimate = torch.from_numpy(patch.estimate).to(device)[None]
 
 
 def _crop(planes: list[Tensor], side: int, rng: np.random.Generator) -> list[Tensor]:
@@ -63,20 +48,30 @@ def _simulated(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor]:
     truth = functional.interpolate(piece, CROP, mode="bicubic")
     sites = Sites(*_crop(list(patch.sites), CROP, rng))
     signal = sites.sense(truth)
-    return sites._replace(raw=signal + sites.noise(signal, rng)), truth
+    # The bounds belong to another place's light. A saturated site is simply measured here.
+    raw, unbounded = signal + sites.noise(signal, rng), torch.zeros_like(signal)
+    return sites._replace(raw=raw, bound=unbounded), truth
 
 
 def _recorrupted(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor, Tensor, Tensor]:
     """The network's input, its target mosaic, their CFA indices, and the first estimate."""
     indices, estimate, *planes = _crop([patch.indices, patch.estimate, *patch.sites], CROP, rng)
     sites = Sites(*planes)
-    noise, more = sites.noise(sites.sense(estimate), rng), 1 + _RECORRUPTION**2
+    noise = sites.noise(sites.sense(estimate), rng) * (sites.bound == 0)
+    more = 1 + _RECORRUPTION**2
     noisier = sites._replace(
         raw=sites.raw + _RECORRUPTION * noise,
         read_variance=sites.read_variance * more,
         shot=sites.shot * more,
     )
     return noisier, sites.raw - noise / _RECORRUPTION, indices[:, 0], estimate
+
+
+def _trust(sites: Sites, signal: Tensor) -> Tensor:
+    """How far each sample is worth learning. A bound is not, and neither is W's mismatch."""
+    variance = sites.variance(signal) + 1e-20
+    exact = sites.response.any(1, keepdim=True) & (sites.bound == 0)
+    return exact * variance / (variance + (sites.doubt * signal) ** 2)
 
 
 class FitBatch(NamedTuple):
@@ -101,10 +96,8 @@ class FitBatch(NamedTuple):
 class CropSampler:
     """Draws batches from one frame."""
 
-    def __init__(self, network: Network, raw: RawImage, seed: int, device: torch.device) -> None:
-        self.rng = np.random.default_rng(seed % 2**64)
-        boxes = _patch_boxes(raw.shape, self.rng)
-        self.patches = [_Patch(network, raw, box, device) for box in boxes]
+    def __init__(self, raw: RawImage, patches: list[Patch], device: torch.device) -> None:
+        self.patches = [_Patch(raw, patch, device) for patch in patches]
         responses = torch.tensor(raw.responses, device=device)
         self.responses = functional.normalize(responses, 1)
         self.level = float(np.mean([p.estimate.abs().mean().item() for p in self.patches])) + 1e-9
@@ -116,21 +109,21 @@ class CropSampler:
             return 1 / (self.level * (signal.clamp(min=0) + 0.2 * self.level))
         return torch.full_like(signal, self.level**-2)
 
-    def _some_patches(self, count: int) -> list[_Patch]:
-        return [self.patches[n] for n in self.rng.integers(len(self.patches), size=count)]
+    def _some_patches(self, count: int, rng: np.random.Generator) -> list[_Patch]:
+        return [self.patches[n] for n in rng.integers(len(self.patches), size=count)]
 
-    def draw(self, mosaic_crops: int, simulated_crops: int) -> FitBatch:
-        corrupted = (_recorrupted(patch, self.rng) for patch in self._some_patches(mosaic_crops))
+    def draw(self, mosaic_crops: int, simulated_crops: int, rng: np.random.Generator) -> FitBatch:
+        corrupted = (_recorrupted(patch, rng) for patch in self._some_patches(mosaic_crops, rng))
         noisier, *columns = zip(*corrupted, strict=True)
         target, indices, estimate = map(torch.cat, columns)
-        pairs = (_simulated(patch, self.rng) for patch in self._some_patches(simulated_crops))
+        pairs = (_simulated(patch, rng) for patch in self._some_patches(simulated_crops, rng))
         simulated, truths = zip(*pairs, strict=True)
         seen, truth = Sites.join(list(noisier)), torch.cat(truths)
         return FitBatch(
             Sites.join([seen, *simulated]),
             CFA.unchecked(indices, self.responses),
             target,
-            self._visibility(seen.sense(estimate)) * seen.response.any(1, keepdim=True),
+            self._visibility(seen.sense(estimate)) * _trust(seen, seen.sense(estimate)),
             truth,
             self._visibility(truth),
         )

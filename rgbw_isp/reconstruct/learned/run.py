@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rgbw_isp.base.progress import Progress
+from rgbw_isp.base.threads import Background
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.nn.packed import load_packed
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.reconstruct.learned.engine import fill_tile
+from rgbw_isp.reconstruct.learned.patches import SMALLEST_SIDE, estimate_patches
 from rgbw_isp.reconstruct.learned.settings import DipSettings, FastSettings
 from rgbw_isp.reconstruct.tiles import run_tiled
 
@@ -54,10 +56,20 @@ def fast(raw: RawImage, settings: FastSettings, progress: Progress) -> np.ndarra
 
 
 def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> "Network":
-    from rgbw_isp.nn.weights import save_network
-    from rgbw_isp.reconstruct.learned.fit import fit
+    """The network as fitted to this frame, or as it is if the frame is too small to fit."""
+    weights = settings.weights or shipped("dip")
+    fits = settings.effort and min(raw.shape) >= SMALLEST_SIDE
+    with Background() as background:
+        # The first estimate is made while PyTorch is being imported.
+        if fits:
+            packed = load_packed(weights, "demosaicer")
+            patches = background.submit(estimate_patches, packed, raw, settings.seed)
+        from rgbw_isp.nn.weights import load_network, save_network
+        from rgbw_isp.reconstruct.learned.fit import fit
 
-    network = fit(settings.weights or shipped("dip"), raw, settings, progress)
+    network = (
+        fit(weights, raw, patches.result(), settings, progress) if fits else load_network(weights)
+    )
     if settings.save_fit:
         save_network(Path(settings.save_fit), network)
     return network
