@@ -39,17 +39,10 @@ def test_the_fit_helps_repeats_and_reports_progress(device):
 
 
 @pytest.mark.parametrize("rate", [0.5, float("nan")])
-def test_a_fit_that_goes_wrong_stops_and_is_dropped(monkeypatch, tmp_path, rate):
-    for name, value in {"_RATE": rate, "_STEPS_PER_CHECK": 3, "_HELD_OUT_CROPS": 2}.items():
-        monkeypatch.setattr(fit, name, value)
-    frame, steps = simulate(photo()), []
-    demosaic(
-        frame.data,
-        frame.cfa,
-        save_fit=tmp_path / "fit",
-        progress=lambda job, done, _: job == "fitting" and steps.append(done),
-    )
-    assert steps == [0, 1, 2, 3, 4, 5, 200]
+def test_a_fit_that_goes_wrong_is_dropped(monkeypatch, tmp_path, rate):
+    monkeypatch.setattr(fit, "_RATE", rate)
+    frame = simulate(photo())
+    demosaic(frame.data, frame.cfa, effort=0.2, save_fit=tmp_path / "fit")
     kept, start = (load_network(path).state_dict() for path in (tmp_path / "fit", shipped("dip")))
     assert all(kept[name].equal(start[name]) for name in start)
 

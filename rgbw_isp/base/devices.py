@@ -38,9 +38,8 @@ def lone_workers(count: int) -> Iterator[ThreadPoolExecutor]:
 
     with ThreadPoolExecutor(count) as workers:
         list(workers.map(start, range(count)))
-        torch.set_num_threads(
-            usual
-        )  # the count is each thread's own, but also new threads' default
+        # The count is each thread's own, but the last one set is also new threads' default.
+        torch.set_num_threads(usual)
         yield workers
 
 
