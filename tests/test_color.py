@@ -131,12 +131,6 @@ def test_automatic_balance_is_not_fooled_by_a_frame_full_of_red():
     assert_allclose(balanced[0, 0], 0.4, rtol=0.06)
 
 
-def test_automatic_exposure():
-    assert np.quantile(through(photo() / 20, Exposure(stops="auto")).max(2), 0.99) == pytest.approx(
-        1, abs=0.1
-    )
-
-
 @pytest.mark.parametrize("turns", range(4))
 def test_matrix_fitted_to_a_chart(turns):
     chart = np.pad(

@@ -139,7 +139,7 @@ def write_sample(name):
         "a.ser": lambda: write_ser(name, np.stack([counts(4, 4)] * 2)),
         "packed.npy": lambda: np.save(name, counts(4, 16, 255).astype("u1")),
         "a.toml": lambda: Pipeline().save(name),
-        "a.txt": lambda: np.savetxt(name, np.arange(0, 4096, 64), "%d"),
+        "a.txt": lambda: np.savetxt(name, np.arange(4096), "%d"),
         "a.jpg": lambda: Image.open("photo.png").resize((16, 16)).save(name),
     }
     writers[name]()

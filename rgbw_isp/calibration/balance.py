@@ -3,11 +3,16 @@
 import numpy as np
 
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
+from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.layouts import INFRARED, WHITE
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.develop import develop
 
-_CELL = 4
+_CELL, _BLOCK = 4, 12
+_MOST_COLORS = 10_000
+_UNCLIPPED = 0.95
+_MIDDLE_GREY = 0.18
 
 
 def _thumbnail(frame: Frame) -> np.ndarray:
@@ -22,27 +27,51 @@ def _thumbnail(frame: Frame) -> np.ndarray:
     return picked.reshape(len(rows) // cell, cell, -1, cell, 3).mean((1, 3)).reshape(-1, 3)
 
 
-def estimate_neutral(frame: Frame) -> np.ndarray:
-    """The sensor's response to the scene's white, with green at 1.
-
-    A grey-world average in which only colours that could be a grey under some usual light take
-    part, so that a frame full of red petals or grass keeps its colour.
-    """
+def picture_colors(frame: Frame) -> np.ndarray:
+    """(n, 3) colours of the unclipped parts of a picture in sensor RGB."""
     colors = _thumbnail(frame)
-    colors = colors[(colors.max(1) < 0.95) & (colors.min(1) > 0)]
+    return colors[colors.max(1) < _UNCLIPPED * frame.saturation] if frame.clips else colors
+
+
+def mosaic_colors(frame: Frame) -> np.ndarray:
+    """The same for a levelled mosaic, from the means of its filters in small blocks."""
+    raw = frame.raw
+    side = min(_BLOCK, *raw.shape)
+    samples, filters = (sample_blocks(plane, side, 2048) for plane in (raw.samples, raw.indices))
+    means, counts = filter_means(samples, filters, len(raw.responses))
+    used = [index for index in raw.layout.used if index != WHITE or not raw.can_spare_white]
+    usable = (counts[:, used] > 0).all(1)
+    if frame.clips:
+        usable &= means[:, used].max(1) < _UNCLIPPED * frame.saturation
+    if INFRARED in used:  # every filter passes it
+        means = means - means[:, INFRARED, None]
+    return means[usable][:, used] @ np.linalg.pinv(raw.responses[used]).T
+
+
+def estimate_neutral(colors: np.ndarray) -> np.ndarray | None:
+    """A sensor's response to the scene's white, with green at 1; None if nothing could be grey.
+
+    It is the centre of the densest cluster of bright colours, among those that gains of up to 4
+    make grey. So a frame full of red petals keeps its colour.
+    """
+    colors = colors[colors.min(1) > 0].astype(float)
     if not len(colors):
-        return np.ones(3)
-    red, blue = np.log(colors[:, ::2] / colors[:, 1:2]).T
-    # Raw greys are somewhat green (balanced ones not at all), and run from warm to cool.
-    tint, warmth = (red + blue) / 2, (red - blue) / 2
-    plausible = np.exp(-(((tint + 0.3) / 0.42) ** 4) - (warmth / 0.55) ** 4)
-    light = colors.mean(1)
-    weights = plausible * light
-    # Where hardly anything could be grey, the estimate fades to no correction.
-    neutral = np.exp(
-        np.array([weights @ red, 0, weights @ blue]) / (weights.sum() + 0.002 * light.sum())
-    )
-    return neutral
+        return None
+    colors = colors[:: len(colors) // _MOST_COLORS + 1]
+    ratios = np.log(colors / colors[:, 1:2])
+    tint, warmth = ratios[:, ::2].mean(1), (ratios[:, 0] - ratios[:, 2]) / 2
+    # Raw greys are green or, if they are balanced already, neutral; they are never magenta.
+    possible = np.exp(-((np.ptp(ratios, axis=1) / 1.75) ** 12) - (tint.clip(min=0) / 0.3) ** 4)
+    if possible @ colors.sum(1) < 0.002 * colors.sum():
+        return None
+    usual = 0.1 + np.exp(-((tint + 0.4) ** 2 + warmth**2) / 0.6**2)
+    weights = possible * usual * colors[:, 1] ** 2
+    centre = np.average(ratios, 0, weights)
+    for _ in range(8):
+        distances = ((ratios - centre) ** 2).sum(1)
+        near = np.exp((distances[weights > 0].min() - distances).clip(max=0) / (2 * 0.3**2))
+        centre = np.average(ratios, 0, weights * near)
+    return np.exp(centre)
 
 
 def color_cast(raw: RawImage) -> np.ndarray:
@@ -57,6 +86,16 @@ def color_cast(raw: RawImage) -> np.ndarray:
 
 
 def estimate_exposure(frame: Frame) -> float:
-    """The stops that bring all but the brightest 1% of the frame just under white."""
-    bright = np.quantile(_thumbnail(frame).max(1), 0.99)
-    return float(np.clip(-np.log2(max(bright, 1e-6) / 0.95), -4, 8))
+    """The stops that bring the highlights just under white, if the mid-tones stay in bounds.
+
+    An even scene has no highlights, and goes to middle grey. The more contrast a scene has, the
+    brighter its mean may end. A night scene is held down by its lamps.
+    """
+    colors = _thumbnail(frame).clip(min=1e-6)
+    light = colors @ to_xyz()[1]
+    to_grey = np.log2(_MIDDLE_GREY / light.mean())
+    bright, brightest = np.log2(0.95 / np.quantile(colors.max(1), (0.99, 0.999)))
+    # Glints may stay clipped, and no highlight is worth darkening the mid-tones for.
+    to_white = max(brightest, min(max(bright, to_grey), 0))
+    contrast = np.ptp(np.log2(np.quantile(light, (0.05, 0.95))))
+    return float(np.clip(min(to_white, to_grey + 0.6 * max(contrast - 2.3, 0)), -4, 8))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Raws = Annotated[list[Path] | None, Argument(metavar="RAW", help="Raw files, or folders of them.")]
 Target = Annotated[str | None, Option("-o", "--output", metavar="OUT", help="A file, or a folder.")]
 ShareFit = Annotated[
-    bool, Option("--share-fit", help="Fit dip to the first frame, for all frames.")
+    bool, Option("--share-fit", help="Fit dip to one well-lit frame, for all frames.")
 ]
 
 

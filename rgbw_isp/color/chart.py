@@ -1,5 +1,7 @@
 """Fitting a colour matrix to a 24-patch ColorChecker in the frame."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
@@ -41,10 +43,36 @@ def patch_colors(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return np.median(samples.reshape(24, -1, 3), 1).astype(float)
 
 
-def fit_matrix(
-    image: np.ndarray, corners: np.ndarray, clip_levels: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The matrix from linear `image` to sRGB at unchanged exposure, and its mean dE2000.
+class ChartFit(NamedTuple):
+    gains: np.ndarray  # they make the chart's greys neutral
+    matrix: np.ndarray  # from balanced RGB to sRGB; each row sums to 1, so white stays white
+    error: float  # the mean dE2000
+
+
+def _fit(measured: np.ndarray, reference: np.ndarray, usable: np.ndarray) -> ChartFit | None:
+    greys = np.arange(24)[_GREYS][usable[_GREYS]]
+    grey = measured[greys].sum(0)
+    if usable.sum() < 12 or grey.min() <= 0:
+        return None
+    wanted, matrix = reference[usable], np.eye(3)
+    # Dividing by the root of the lightness makes the errors roughly perceptual.
+    weights = wanted.mean(1, keepdims=True) ** -0.5
+    # Green plus shares of the differences from green is any row that sums to 1.
+    differences = np.array([[1, -1, 0], [0, -1, 1]])
+    # The chart's greys are not quite neutral, so their balance depends a little on the matrix.
+    for _ in range(3):
+        gains = np.linalg.lstsq(matrix, reference[greys].sum(0))[0] / grey
+        balanced = measured[usable] * gains
+        rest = (wanted - balanced[:, 1:2]) * weights
+        shares = np.linalg.lstsq(balanced @ differences.T * weights, rest)[0]
+        matrix = shares.T @ differences + [0, 1, 0]
+    if gains.min() <= 0:
+        return None
+    return ChartFit(gains, matrix, float(delta_e(balanced @ matrix.T, wanted).mean()))
+
+
+def fit_matrix(image: np.ndarray, corners: np.ndarray, clip_levels: np.ndarray) -> ChartFit:
+    """The white balance and the matrix that take a linear `image` of the chart to sRGB.
 
     The corners go round the chart from any one of them, in either direction.
     """
@@ -55,17 +83,8 @@ def fit_matrix(
     reference, fits = reference_colors(), []
     for order in (np.roll(way, turn, 0) for way in (corners, corners[::-1]) for turn in range(4)):
         measured = patch_colors(image, order)
-        usable = (measured < 0.9 * clip_levels).all(1)
-        if usable.sum() < 12 or measured[_GREYS, 1].sum() <= 0:
-            continue
-        # Dividing by the root of the lightness makes the errors roughly perceptual.
-        weights = reference[usable].mean(1, keepdims=True) ** -0.5
-        matrix = colour().matrix_colour_correction(
-            measured[usable] * weights, reference[usable] * weights, terms=3
-        )
-        error = delta_e(measured[usable] @ matrix.T, reference[usable]).mean()
-        fits.append((matrix * measured[_GREYS, 1].sum() / reference[_GREYS, 1].sum(), float(error)))
-    matrix, error = min(fits, key=lambda fit: fit[1], default=(np.eye(3), np.inf))
-    if error > _WORST_PLAUSIBLE_ERROR:
+        fits.append(_fit(measured, reference, (measured < 0.9 * clip_levels).all(1)))
+    best = min(filter(None, fits), key=lambda fit: fit.error, default=None)
+    if best is None or best.error > _WORST_PLAUSIBLE_ERROR:
         raise InputError("there is no well-exposed 24-patch ColorChecker between those corners")
-    return matrix, error
+    return best

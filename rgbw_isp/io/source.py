@@ -19,7 +19,6 @@ class RawFile:
     shot: Shot = field(default_factory=Shot)
     camera: str | None = None
     ignored: tuple[str, ...] = ()  # corrections that the file asks for and that are not made
-    white_is_nominal: bool = False  # the sensor may saturate below its stated white level
 
 
 def single_channel(image: np.ndarray) -> np.ndarray:

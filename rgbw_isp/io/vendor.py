@@ -67,4 +67,4 @@ def open_vendor(path: Path) -> RawFile:
         )
     neutral = 1 / gains if (gains > 0).all() else None
     shot = Shot(orientation=_ORIENTATION_OF_FLIP[sizes.flip & 7], neutral=neutral)
-    return RawFile("camera raw", lambda _: samples, sensor, shot, white_is_nominal=True)
+    return RawFile("camera raw", lambda _: samples, sensor, shot)

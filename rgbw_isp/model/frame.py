@@ -58,10 +58,12 @@ class Frame:
     branches: Mapping[str, "Frame"] = field(default_factory=dict)
     encoding: Encoding = "linear"
     clips: bool = True  # whether the samples stopped at white
+    saturation: float = 1.0  # the level at which they did, which some sensors have under white
 
     # Of a colour image.
     gains: np.ndarray = field(default_factory=lambda: np.ones(3))
     matrix: np.ndarray = field(default_factory=lambda: np.eye(3))  # balanced sensor RGB to sRGB
+    highlights: str = "none"  # the mode in which clipped colours have been treated
     space: str = "none"
     depth: Depth | None = None
 

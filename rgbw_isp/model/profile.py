@@ -11,6 +11,7 @@ from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.model.maps import GainMap, ValueMap
 from rgbw_isp.model.noise import Noise
+from rgbw_isp.model.stack import Stack
 
 Encoding = Literal["linear", "srgb"]
 Packing = Literal["8", "16le", "16be", "raw10", "raw12", "raw14", "12packed", "10p", "12p"]
@@ -91,7 +92,8 @@ class Shot:
     """What a raw file says about its own exposure, as opposed to the sensor."""
 
     frames: int = 1
-    peak: float | None = None  # of a whole stack, so that its frames get one white level
+    stack: Stack | None = None  # all the frames, if there are several
+    peak: None = None
     crop: Box | None = None
     orientation: int | None = None
     neutral: np.ndarray | None = None  # the sensor's RGB response to the scene's white

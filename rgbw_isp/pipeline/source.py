@@ -1,6 +1,7 @@
 """From a raw file to frames, with what the user states laid over what the file says."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rgbw_isp.base.notes import note
-from rgbw_isp.calibration.levels import estimate_saturation, peak_of
 from rgbw_isp.calibration.resolver import resolve
 from rgbw_isp.io.raw import read_samples
 from rgbw_isp.io.source import RawFile
@@ -16,8 +16,7 @@ from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.model.profile import SensorProfile
 from rgbw_isp.model.raw_image import RawImage
-
-_PEAK_FRAMES = 16
+from rgbw_isp.model.stack import Stack
 
 
 def _file_facts(file: RawFile, sensor: SensorProfile, samples: np.ndarray) -> dict[str, Fact]:
@@ -48,10 +47,9 @@ def read_frames(
 ) -> Iterator[Frame]:
     """Each frame's samples as stored, or `only` that one's."""
     shot, numbers = file.shot, range(file.shot.frames)
-    if shot.frames > 1 and sensor.white is None:
-        spread = numbers[:: max(1, shot.frames // _PEAK_FRAMES)]
-        peak = max(peak_of(read_samples(path, file, number)) for number in spread)
-        shot = dataclasses.replace(shot, peak=peak)
+    if shot.frames > 1:
+        stack = Stack(functools.partial(read_samples, path, file), shot.frames)
+        shot = dataclasses.replace(shot, stack=stack)
     if file.ignored:
         note(f"the file asks for corrections that are not made: {', '.join(file.ignored)}")
     if sensor.headerless and not file.sensor.headerless:
@@ -63,8 +61,5 @@ def read_frames(
     for number in numbers if only is None else [only]:
         samples = read_samples(path, file, number)
         frame = Frame(Kind.SAMPLES, samples, sensor, shot, encoding=encoding.value, clips=clips)
-        if file.white_is_nominal and sensor.fact("white").source == "file":
-            white = estimate_saturation(samples, file.sensor.layout, sensor.white)
-            frame = frame.with_sensor(white=white)
         frame = frame.noting(**_file_facts(file, sensor, samples), encoding=encoding)
         yield _with_layout(frame) if frame.is_mosaic else frame

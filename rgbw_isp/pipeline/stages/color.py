@@ -13,6 +13,7 @@ from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration import balance
 from rgbw_isp.calibration.resolver import resolve
 from rgbw_isp.color import camera, chart, spaces, tone
+from rgbw_isp.correction.white_balance import estimate_gains
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Depth, Frame, Kind
 from rgbw_isp.native.develop import clip_step, curve_step, highlights_step, matrix_step
@@ -43,17 +44,33 @@ class WhiteBalance(Stage):
         gains, source = self.given("gains")
         told = {"shot": None, "auto": None, "none": (1, 1, 1)}.get(gains, gains)
         from_file = shot_gains(frame) if gains == "shot" else None
-        return resolve(Fact(told, source), Fact(from_file, "file"), estimate=estimate)
+        return resolve(
+            Fact(told, source), Fact(from_file, "file"), estimate=estimate, assumed=(1, 1, 1)
+        )
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
-        linear = spaces.linear_light(frame)
-        chosen, frame = self.chosen(frame, lambda: 1 / balance.estimate_neutral(linear)), linear
-        # With no gain under 1, a fully clipped pixel stays white.
-        gains = np.divide(chosen.value, min(chosen.value))
-        check_magnitude("the white balance's gains, over the least of them,", gains)
-        return frame.then(matrix_step(np.diag(gains)), gains=frame.gains * gains).noting(
-            white_balance=Fact(gains, chosen.source)
-        )
+        chosen = self.chosen(frame, lambda: estimate_gains(frame))
+        return _balanced(spaces.linear_light(frame), chosen)
+
+
+def _balanced(frame: Frame, chosen: Fact) -> Frame:
+    # With no gain under 1, a fully clipped pixel stays white.
+    gains = np.divide(chosen.value, min(chosen.value))
+    check_magnitude("the white balance's gains, over the least of them,", gains)
+    total = frame.gains * gains
+    return frame.then(matrix_step(np.diag(gains)), gains=total).noting(
+        white_balance=Fact(total, chosen.source)
+    )
+
+
+def _with_highlights(frame: Frame) -> Frame:
+    levels = frame.gains * frame.saturation
+    if frame.highlights == "clip":
+        return frame.then(clip_step(levels.min()))
+    # Channels that clip at one level are white together already.
+    if frame.highlights == "none" or not frame.clips or np.ptp(levels) == 0:
+        return frame
+    return frame.then(highlights_step(levels))
 
 
 class Highlights(Stage):
@@ -65,13 +82,7 @@ class Highlights(Stage):
     mode: Annotated[Literal["rebuild", "clip", "none"], AnyCase] = "rebuild"
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
-        frame = spaces.linear_light(frame)
-        if self.mode == "clip":
-            return frame.then(clip_step(frame.gains.min()))
-        # Channels that clip at one level are white together already.
-        if self.mode == "none" or not frame.clips or np.ptp(frame.gains) == 0:
-            return frame
-        return frame.then(highlights_step(frame.gains))
+        return _with_highlights(spaces.linear_light(frame).replace(highlights=self.mode))
 
 
 class ColorMatrix(Stage):
@@ -99,13 +110,12 @@ class ColorMatrix(Stage):
         frame = spaces.linear_light(frame)
         calibrations, source = frame.sensor.fact("calibrations")
         if self.chart:
-            matrix, error = chart.fit_matrix(
-                frame.data, np.reshape(self.chart, (4, 2)), frame.gains
-            )
-            chosen, frame = (
-                Fact(matrix, "estimate"),
-                frame.noting(chart_delta_e=Fact(error, "estimate")),
-            )
+            corners, levels = np.reshape(self.chart, (4, 2)), frame.gains * frame.saturation
+            fit = chart.fit_matrix(frame.data, corners, levels)
+            # What clipped is white under the old balance, and must be under the chart's too.
+            frame = _with_highlights(_balanced(frame, Fact(fit.gains, "estimate")))
+            frame = frame.noting(chart_delta_e=Fact(fit.error, "estimate"))
+            chosen = Fact(fit.matrix, "estimate")
         elif calibrations and not self.matrix:
             chosen = Fact(camera.balanced_to_srgb(calibrations, 1 / frame.gains), source)
         else:
