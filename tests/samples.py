@@ -47,11 +47,13 @@ _TAG_TYPES = {
     "CalibrationIlluminant1": "H", "CalibrationIlluminant2": "H", "ActiveArea": "I",
     "NoiseProfile": "d", "BlackLevel": "2I", "AsShotNeutral": "2I", "AsShotWhiteXY": "2I",
     "DefaultCropOrigin": "2I", "DefaultCropSize": "2I", "AnalogBalance": "2I",
+    "DNGBackwardVersion": "B", "CalibrationIlluminant3": "H", "DefaultUserCrop": "2I",
+    "DefaultScale": "2I", "RowInterleaveFactor": "H", "ColumnInterleaveFactor": "H",
 }  # fmt: skip
 
 
 def _extratag(name, value):
-    code = tifffile.TIFF.TAGS[name]
+    code = 52535 if name == "IlluminantData3" else tifffile.TIFF.TAGS[name]
     if isinstance(value, bytes | str):
         return code, 7 if isinstance(value, bytes) else "s", len(value), value, True
     kind, values = _TAG_TYPES.get(name, "2i"), np.ravel(value).tolist()
@@ -81,7 +83,7 @@ def write_dng(
     } | tags
     options = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": ()}
     if cfa == "mono":
-        options = {"photometric": "linear_raw"}
+        options = {"photometric": "minisblack"}
     elif samples.ndim == 2:
         block = parse_layout(cfa).block
         tags = {
@@ -128,6 +130,9 @@ def write_dng(
                 extratags=general,
             )
         file.write(data, metadata=None, extratags=list(extra.values()), **more | options)
+    if cfa == "mono":  # tifffile writes LinearRaw only with three planes
+        with tifffile.TiffFile(path, mode="r+") as file:
+            file.pages[0].tags["PhotometricInterpretation"].overwrite(34892)
     return path
 
 

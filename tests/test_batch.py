@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors
 import tifffile
 from samples import contents, counts, photo
 
 from rgbw_isp import Pipeline, cpsnr, process_batch, read_photo, simulate, write_raw
 from rgbw_isp.base.folders import output_names
 from rgbw_isp.base.threads import Background
-from rgbw_isp.nn import weights
+from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.pipeline import Branch, Encode, outputs
 from rgbw_isp.reconstruct.learned import run as learned
 
@@ -40,7 +41,7 @@ def test_failures_are_listed_last_and_notes_name_their_file(run, raws):
     shutil.copy("plain.tif", "in")
     code, output, errors = run("process in --method classic --cfa rggb -o out")
     assert (code, len(output.splitlines())) == (1, 4)
-    note, failure, total = errors.splitlines()
+    note, *_, failure, total = errors.splitlines()
     assert note.startswith("note: in/plain.tif: the file states no white level")
     assert failure.startswith("error: in/a0.tif: not an image")
     assert total == "error: 1 of 5 files failed"
@@ -154,9 +155,9 @@ def test_writing_overlaps_the_next_frames_work(raws, monkeypatch):
 
 
 def test_the_weights_are_read_once(raws, monkeypatch):
-    reads, read = [], weights.read_tensors
-    monkeypatch.setattr(weights, "read_tensors", lambda path: reads.append(path) or read(path))
-    shutil.copy(weights.shipped("fast"), "mine.safetensors")
+    reads, read = [], safetensors.safe_open
+    monkeypatch.setattr(safetensors, "safe_open", lambda *how: reads.append(how) or read(*how))
+    shutil.copy(shipped("fast"), "mine.safetensors")
     settings = {"method": "fast", "weights": "mine.safetensors"}
     outcomes = process_batch("in", "out", Pipeline().configure(demosaic=settings))
     assert len(reads) == 1 and all(outcome.files for outcome in outcomes)

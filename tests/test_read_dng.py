@@ -185,10 +185,10 @@ def test_listed_defects_are_repaired_and_other_opcodes_reported(tmp_path, caplog
     samples[5, 9], samples[12, 3] = 0, 4000
     defects = opcode_list((4, struct.pack(">2I", 0, 0)), (5, struct.pack(">5I", 0, 1, 0, 12, 3)))
     path = write_dng(
-        tmp_path / "a.dng", samples, OpcodeList1=defects, OpcodeList3=opcode_list((1, bytes(68)))
+        tmp_path / "a.dng", samples, OpcodeList1=defects, OpcodeList3=opcode_list((2, bytes(52)))
     )
     assert_allclose(Pipeline().run(path, until="repair_defects").data, 1000 / 4095, rtol=1e-4)
-    assert "WarpRectilinear" in caplog.text
+    assert "WarpFisheye" in caplog.text
 
 
 def test_the_vendor_reader_agrees_with_ours(tmp_path):

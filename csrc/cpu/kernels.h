@@ -46,9 +46,11 @@ struct RawImage {
 
 enum class PixelStepKind {
   kMatrix,      // `values` is a 3x3 matrix
-  kClip,        // to at most values[0]
+  kClip,        // to at most the least of values[0..2]
   kHighlights,  // values[0..2] are the levels at which the channels clipped
   kCurve,       // table[i] is the curve at values[0] * (i / kCurveSteps)^2
+  kGainTable,   // values[0..4] are weights and values[5] a gamma; see grid.h
+  kWarp,        // only as the first step, on dense planes; see grid.h
 };
 
 constexpr int kCurveSteps = 4096;

@@ -7,7 +7,6 @@ import numpy as np
 
 from rgbw_isp.base.notes import note
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.model.layouts import WHITE
 
 _USUAL_DEPTHS = (10, 12, 14, 16, 20, 24, 32)
 # Sensors level off a little under their nominal white.
@@ -126,11 +125,11 @@ def _pile(counts: np.ndarray) -> tuple[float, bool] | None:
     start = max(middle - 2, 0)
     top = start + int(np.argmax(counts[start : middle + 3]))
     is_led_up_to = np.count_nonzero(counts[max(top - 100, 0) : start]) >= 8
-    return _LOWEST_SATURATION + top * _BIN, is_led_up_to
+    return _LOWEST_SATURATION + top * _BIN, bool(is_led_up_to)
 
 
 def estimate_saturation(frame: Frame) -> float | None:
-    """The level under white at which a levelled frame's colours clip, if it shows one.
+    """The level under white at which a levelled frame's samples clip, if it shows one.
 
     Clipping piles samples up at the top of a filter's range. So does a flat colour without noise,
     but that has no values leading up to it, and another level in each filter.
@@ -139,7 +138,6 @@ def estimate_saturation(frame: Frame) -> float | None:
     bright = samples >= _LOWEST_SATURATION
     if frame.has_layout:
         filters = _rows(frame.raw.indices, 256)
-        bright &= filters != WHITE  # it saturates on its own, long before the colours
     else:
         filters = np.broadcast_to(np.arange(3) if samples.ndim == 3 else 0, samples.shape)
     if not bright.any() or np.ptp(samples) < 0.05:  # an even field is no highlight

@@ -45,6 +45,7 @@ _PANEL_ROWS: dict[str, list[tuple[str, str, str | None, str]]] = {
          "Of a dump: 16le (default), 16be, 8, raw10, raw12, raw14, 12packed, 10p, 12p."),
         ("stride", "read.stride", "BYTES", "From one row of a dump to the next."),
         ("offset", "read.offset", "BYTES", "The length of a dump's header."),
+        ("keep_location", "read.keep_location", None, "Copy the shot's GPS tags to the output."),
         ("seed", "read.seed demosaic.seed", "N", "Seeds the fit, and a random CFA given by --cfa."),
     ],
     "Reconstruction": [

@@ -1,41 +1,57 @@
 """From a camera's RGB to sRGB, by the colour model of the DNG specification (chapter 6)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.color.cie import adaptation, temperature, xy_to_xyz
+from rgbw_isp.color.cie import D65_XY, adaptation, temperature, xy_to_xyz
 from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.model.profile import Calibration
 
 D65 = 21
-# Colour temperatures of the EXIF light sources.
-_KELVIN = {
-    1: 5500, 2: 4150, 3: 2850, 4: 5500, 9: 5500, 10: 6500, 11: 7500, 12: 6400, 13: 5050, 14: 4150,
-    15: 3525, 16: 2925, 17: 2850, 18: 5500, 19: 6500, 20: 5500, 21: 6500, 22: 7500, 23: 5000,
-    24: 3200,
+_A, _F2, _D55 = (0.4476, 0.4074), (0.3721, 0.3753), (0.3324, 0.3474)
+_D75 = 0.2990, 0.3149
+# The chromaticities of the EXIF light sources.
+_WHITES = {
+    1: _D55, 2: _F2, 3: _A, 4: _D55, 9: _D55, 10: D65_XY, 11: _D75, 12: (0.3131, 0.3373),
+    13: (0.3459, 0.3588), 14: _F2, 15: (0.4091, 0.3943), 16: (0.4402, 0.4033), 17: _A,
+    18: (0.3484, 0.3516), 19: (0.3101, 0.3162), 20: _D55, 21: D65_XY, 22: _D75,
+    23: (0.3457, 0.3585), 24: (0.4234, 0.3990),
 }  # fmt: skip
 
 
+def light_of(calibration: Calibration) -> np.ndarray | None:
+    """The XYZ of its illuminant, if that is known."""
+    xy = calibration.white_xy
+    xy = _WHITES.get(calibration.illuminant) if xy is None else xy  # type: ignore[assignment]
+    return None if xy is None else xy_to_xyz(xy)
+
+
+def _shares(lights: list[np.ndarray], white: np.ndarray) -> np.ndarray:
+    """Two illuminants mix linearly in reciprocal temperature, and three by their nearness."""
+    if len(lights) == 2:
+        at, first, second = (1 / np.clip(temperature(xyz), 1000, 25000) for xyz in (white, *lights))
+        share = np.clip((at - first) / (second - first), 0, 1) if first != second else 0
+        return np.array([1 - share, share])
+    # In CIE 1960 uv, where a step in tint counts like one in temperature.
+    at, *others = (xyz[:2] * (4, 6) / (xyz @ (1, 15, 3)) for xyz in (white, *lights))
+    nearness = 1 / (((np.array(others) - at) ** 2).sum(1) + 1e-12)
+    return nearness / nearness.sum()
+
+
 def _calibration_for(calibrations: Sequence[Calibration], white: np.ndarray) -> Calibration:
-    """Interpolate between two illuminants, linearly in reciprocal temperature."""
-    known = {1 / _KELVIN[c.illuminant]: c for c in calibrations if c.illuminant in _KELVIN}
+    known = [(c, light) for c in calibrations if (light := light_of(c)) is not None]
     if len(known) < 2:
         return calibrations[0]
-    kelvin = np.clip(temperature(white), 1000, 25000)
-    ends = min(known), max(known)
-    share, (cool, warm) = np.interp(1 / kelvin, ends, (0, 1)), (known[end] for end in ends)
+    shares = _shares([light for _, light in known], white)
 
-    def mix(name: str) -> np.ndarray:
-        return (1 - share) * getattr(cool, name) + share * getattr(warm, name)
+    def mix(name: str) -> Any:
+        matrices = [getattr(calibration, name) for calibration, _ in known]
+        return None if any(m is None for m in matrices) else np.tensordot(shares, matrices, 1)
 
-    forward = (
-        None
-        if cool.forward_matrix is None or warm.forward_matrix is None
-        else mix("forward_matrix")
-    )
-    return Calibration(0, mix("color_matrix"), mix("to_this_camera"), forward)
+    return Calibration(0, mix("color_matrix"), mix("to_this_camera"), mix("forward_matrix"))
 
 
 def neutral_for(calibrations: Sequence[Calibration], white_xy: np.ndarray) -> np.ndarray:

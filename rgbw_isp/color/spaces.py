@@ -22,6 +22,7 @@ _PRIMARIES = {
     "Display P3": ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),
     "Adobe RGB (1998)": ((0.64, 0.33), (0.21, 0.71), (0.15, 0.06)),
 }
+_PROPHOTO_PRIMARIES = (0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001)
 SRGB_KNEE = 0.0031308
 ADOBE_GAMMA = 563 / 256
 
@@ -65,6 +66,14 @@ def to_xyz(primaries: str | None = "sRGB") -> np.ndarray:
         return np.eye(3)
     columns = np.column_stack([xy_to_xyz(xy) for xy in _PRIMARIES[primaries]])
     return columns * np.linalg.solve(columns, xy_to_xyz(D65_XY))
+
+
+@functools.cache
+def to_prophoto() -> np.ndarray:
+    """From linear sRGB to linear ProPhoto RGB, whose white is D50."""
+    columns = np.column_stack([xy_to_xyz(xy) for xy in _PROPHOTO_PRIMARIES])
+    columns *= np.linalg.solve(columns, _ICC_WHITE)
+    return np.linalg.solve(columns, adaptation(to_xyz().sum(1), _ICC_WHITE) @ to_xyz())
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from rgbw_isp.calibration.resolver import resolve, with_stated
 from rgbw_isp.correction.clipping import mark_saturated
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
+from rgbw_isp.model.maps import apply_maps
 from rgbw_isp.model.profile import BlackLevel
 
 # The history of a frame that is levelled outside a pipeline, so that one can take it from there.
@@ -42,7 +43,7 @@ def linearize(frame: Frame) -> Frame:
     table = np.asarray(stated, np.float32)
     if source != "file":
         table = _table_for(frame, table)
-        if frame.sensor.fact("white").source == "file":
+        if frame.sensor.fact("white").source in ("file", "assumed"):
             # The file's white level, if it has one, is in the units that this table replaces.
             frame = frame.with_sensor(white=np.max(stated))
     fact = Fact(f"table of {len(stated)} entries", source)
@@ -57,7 +58,7 @@ def _in_the_samples_units(frame: Frame) -> Frame:
         return frame
     note(f"the samples stand at the top of 16 bits, so the levels are multiplied by {shift}")
     if black is not None and (black_source == source or black.block.max() < np.max(white) / 8):
-        black = BlackLevel(*(None if part is None else part * shift for part in black))
+        black = BlackLevel._make(None if part is None else part * shift for part in black)
     return frame.with_sensor(white=np.multiply(white, shift), black=black)
 
 
@@ -115,9 +116,7 @@ def apply_levels(frame: Frame) -> Frame:
         values -= by_row[:, None, None]
     values /= span.astype(np.float32)
     check_magnitude("the samples, over the white level,", values)
-    for value_map in frame.sensor.value_maps or ():
-        part = values[value_map.region.rows, value_map.region.columns, value_map.region.planes]
-        part[...] = np.interp(part, np.linspace(0, 1, len(value_map.curve)), value_map.curve)
+    apply_maps(values, frame.sensor.value_maps or ())
 
     has_high_range = frame.pixels.dtype.kind == "f" and frame.clips and peak_of(values) > 1.5
     frame = frame.with_pixels(

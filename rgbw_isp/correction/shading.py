@@ -6,9 +6,10 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
 from rgbw_isp.calibration.levels import CLIP_LEVEL
 from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.layouts import Tile
 from rgbw_isp.model.maps import interpolate
 
-_CELLS = 48
+_CELLS, _NODES, _RANDOM_REACH = 48, 65, 6
 
 
 def _smooth(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -50,9 +51,29 @@ def gains_from_flat(flat: Frame) -> np.ndarray:
     return gains.reshape(flat.pixels.shape)
 
 
+def _grid_of(frame: Frame, gains: np.ndarray) -> np.ndarray:
+    """The gains of R, G and B. Each node takes the least of the sites round it."""
+    layout = frame.raw.layout if frame.has_layout else None
+    reach = (
+        layout.block.shape if isinstance(layout, Tile) else (_RANDOM_REACH if layout else 1,) * 2
+    )
+    rows, columns = (
+        (np.linspace(0, size, _NODES).astype(int) - side // 2).clip(0, max(size - side, 0))[:, None]
+        + np.arange(min(side, size))
+        for size, side in zip(gains.shape, reach, strict=False)
+    )
+    windows = rows[:, None, :, None], columns[None, :, None, :]
+    near = np.atleast_3d(gains)[windows]
+    if layout is None:
+        return np.broadcast_to(near.min((2, 3)), (_NODES, _NODES, 3))
+    own = np.where(frame.raw.indices[windows][..., None] == range(3), near, np.inf).min((2, 3))
+    return np.where(np.isfinite(own), own, near.min((2, 3)))
+
+
 def apply_gains(frame: Frame, gains: np.ndarray) -> Frame:
     check_magnitude("the shading gains", gains)
-    shaded = frame.with_pixels(frame.pixels * gains)
+    grid = _grid_of(frame, gains) * (1 if frame.shading is None else frame.shading)
+    shaded = frame.with_pixels(frame.pixels * gains, shading=grid)
     if not frame.has_layout:
         return shaded
     common = _smooth(gains, np.ones(gains.shape, bool)).clip(min=gains.min())

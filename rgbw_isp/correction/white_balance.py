@@ -15,7 +15,7 @@ _MOST_FRAMES = 16
 
 
 def _stack_neutral(stack: Stack, frame: Frame) -> np.ndarray | None:
-    """From frames all through the stack, levelled as this one was."""
+    """The median over lit frames all through the stack, each levelled as this one was."""
     sensor, colors = frame.sensor, []
     for samples in stack.samples(_MOST_FRAMES):
         raw = RawImage.under(sensor.layout, samples, sensor.white_response)
@@ -25,7 +25,10 @@ def _stack_neutral(stack: Stack, frame: Frame) -> np.ndarray | None:
         colors.append(balance.mosaic_colors(levelled))
     if levelled.raw.colors_seen < 3:  # the picture's greys are made by the method
         return balance.estimate_neutral(balance.picture_colors(frame))
-    return balance.estimate_neutral(np.concatenate(colors))
+    light = np.array([found.mean() if len(found) else 0 for found in colors])
+    lit = (found for found, own in zip(colors, light, strict=True) if own >= light.mean() / 4)
+    neutrals = [n for n in map(balance.estimate_neutral, lit) if n is not None]
+    return np.median(neutrals, 0) if neutrals else None
 
 
 def estimate_gains(frame: Frame) -> np.ndarray | None:

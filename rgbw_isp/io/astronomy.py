@@ -5,6 +5,7 @@ import math
 import struct
 import warnings
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_frames, check_size
+from rgbw_isp.io.exif import exif_of
 from rgbw_isp.io.source import NOT_A_MOSAIC, RawFile
 from rgbw_isp.model.layouts import Tile, parse_layout
 from rgbw_isp.model.profile import SensorProfile, Shot
@@ -20,7 +22,7 @@ FITS_SUFFIXES = frozenset({".fits", ".fit", ".fts", ".fz"})
 _MOST_FITS_UNITS = 256
 # A signature, a camera id, ColorID, a byte order, width, height, bits and frames; then observer,
 # instrument, telescope and two times.
-_SER_HEADER = struct.Struct("<14x4x6I40x40s40x16x")
+_SER_HEADER = struct.Struct("<14x4x6I40x40s40s16x")
 _SER_TILES = {
     0: "mono", 8: "rggb", 9: "grbg", 10: "gbrg", 11: "bggr",
     16: "CY/YM", 17: "YC/MY", 18: "YM/CY", 19: "MY/YC",
@@ -59,6 +61,12 @@ def _fits_tile(keys: dict[str, Any]) -> Tile | None:
     return Tile.from_indices(np.roll(tile.block, np.negative(offsets), (0, 1)))
 
 
+def _exif_date(text: Any) -> str | None:
+    with contextlib.suppress(ValueError):
+        return f"{datetime.fromisoformat(str(text)):%Y:%m:%d %H:%M:%S}"
+    return None
+
+
 def open_fits(path: Path) -> RawFile:
     """An image, or a cube of frames. Without ROWORDER the rows run down, as cameras send them."""
     with _fits_image(path) as (unit, keys):
@@ -80,7 +88,15 @@ def open_fits(path: Path) -> RawFile:
         return samples[::-1] if is_bottom_up else samples
 
     sensor = SensorProfile(layout=tile, encoding="linear")
-    return RawFile("FITS", read, sensor, Shot(frames=frames), keys.get("INSTRUME"))
+    exif = exif_of(
+        Model=keys.get("INSTRUME"),
+        LensModel=keys.get("TELESCOP"),
+        FocalLength=keys.get("FOCALLEN"),
+        ExposureTime=keys.get("EXPTIME", keys.get("EXPOSURE")),
+        ISOSpeedRatings=keys.get("ISOSPEED"),
+        DateTimeOriginal=_exif_date(keys.get("DATE-OBS")),
+    )
+    return RawFile("FITS", read, sensor, Shot(frames=frames, exif=exif), exif.camera)
 
 
 def _ser_byte_order(first: np.ndarray, flag: int) -> str:
@@ -98,7 +114,7 @@ def _ser_byte_order(first: np.ndarray, flag: int) -> str:
 
 def open_ser(path: Path) -> RawFile:
     with path.open("rb") as file:
-        color, flag, width, height, bits, frames, camera = _SER_HEADER.unpack(
+        color, flag, width, height, bits, frames, camera, telescope = _SER_HEADER.unpack(
             file.read(_SER_HEADER.size)
         )
     if color in _SER_COLOR_IDS:
@@ -123,5 +139,5 @@ def open_ser(path: Path) -> RawFile:
     # Fewer than 8 bits stand at the top of their byte, and more at the bottom of their word.
     white = 2**bits - 1 if bits > 8 else 256 - 2 ** (8 - bits)
     sensor = SensorProfile(layout=parse_layout(_SER_TILES[color]), white=white, encoding="linear")
-    name = camera.decode("latin-1").strip("\0 ") or None
-    return RawFile("SER", read, sensor, Shot(frames=frames), name)
+    exif = exif_of(Model=camera.decode("latin-1"), LensModel=telescope.decode("latin-1"))
+    return RawFile("SER", read, sensor, Shot(frames=frames, exif=exif), exif.camera)

@@ -7,97 +7,36 @@ import numpy as np
 import tifffile
 
 from rgbw_isp.base.errors import InputError
-from rgbw_isp.color.camera import D65
-from rgbw_isp.io.opcodes import parse_opcodes
+from rgbw_isp.io.dng_color import color_tags
+from rgbw_isp.io.opcodes import parse_gain_table, parse_opcodes
 from rgbw_isp.io.source import RawFile
+from rgbw_isp.io.tags import TagReader
 from rgbw_isp.model.geometry import Box
-from rgbw_isp.model.layouts import FILTER_LETTERS, Tile
+from rgbw_isp.model.layouts import FILTER_LETTERS, Tile, parse_layout
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.model.profile import BlackLevel, Calibration
+from rgbw_isp.model.profile import BlackLevel
 
 _LETTER_OF_COLOR_CODE = "RGBCMYW"
+_WHITE_CODE = _LETTER_OF_COLOR_CODE.index("W")
+_NEWEST_VERSION = [1, 7, 1, 0]
+_MOST_PIXEL_ASPECT = 16
 
 
-class _TagReader:
-    """Looks in the raw image's directory, then in the file's first."""
-
-    def __init__(self, page: tifffile.TiffPage) -> None:
-        self._file, self._directories = page.parent, (page.tags, page.parent.pages.first.tags)
-
-    def _find(self, name: str) -> Any:
-        return next((tags[name] for tags in self._directories if name in tags), None)
-
-    def text(self, name: str) -> str | None:
-        tag = self._find(name)
-        return None if tag is None else str(tag.value)
-
-    def bytes(self, name: str) -> bytes:
-        tag = self._find(name)
-        if tag is None:
-            return b""
-        self._file.filehandle.seek(tag.valueoffset)
-        return self._file.filehandle.read(tag.valuebytecount)
-
-    def numbers(self, name: str, default: Any = None) -> Any:
-        """From the tag's bytes, since tifffile reads only half of a long array of rationals."""
-        tag = self._find(name)
-        if tag is None or not tag.count:
-            return default if default is None else np.array(default, float)
-        per_value, code = tag.dataformat
-        values = np.frombuffer(self.bytes(name), self._file.byteorder + code).astype(float)
-        if per_value == "2":
-            values = np.divide(
-                values[::2], values[1::2], np.zeros(tag.count), where=values[1::2] != 0
-            )
-        if not np.isfinite(values).all():
-            raise InputError(f"the {name} tag is not a number")
-        return values
-
-    def whole(self, name: str, default: Any = None) -> Any:
-        values = self.numbers(name, default)
-        return None if values is None else values.round().astype(int).tolist()
-
-
-def _color_tags(tags: _TagReader, order: np.ndarray) -> dict[str, Any]:
-    """Matrices for the first three planes in `order`; a fourth plane becomes a mix of those."""
-    if tags.numbers("ColorMatrix1", []).size == 9 and len(order) == 4:
-        order = np.argsort(np.argsort(order[:3]))  # some writers describe only R, G and B
-    planes, basis = len(order), order[:3]
-    balance = tags.numbers("AnalogBalance", [1] * planes)[:planes]
-    neutral = tags.numbers("AsShotNeutral")
-    if neutral is not None and (len(neutral) < planes or neutral.min() <= 0):
-        neutral = None
-    calibrations, fourth = [], None
-    for number in (1, 2):
-        matrix = tags.numbers(f"ColorMatrix{number}", [])
-        if matrix.size != 3 * planes or np.linalg.matrix_rank(matrix.reshape(planes, 3)[basis]) < 3:
-            continue
-        (illuminant,) = tags.whole(f"CalibrationIlluminant{number}", [0])
-        correction = tags.numbers(f"CameraCalibration{number}", np.eye(planes))
-        correction = balance[:, None] * correction.reshape(planes, planes)
-        matrix, forward = matrix.reshape(planes, 3), tags.numbers(f"ForwardMatrix{number}", [0])
-        if planes == 3:
-            forward = forward.reshape(3, 3)[:, basis] if forward.any() else None
-            to_this_camera = correction[np.ix_(basis, basis)]
-            calibrations.append(Calibration(illuminant, matrix[basis], to_this_camera, forward))
-            continue
-        matrix = correction @ matrix
-        calibrations.append(Calibration(illuminant, matrix[basis]))
-        if fourth is None or illuminant == D65:
-            fourth = (matrix[order[3]] @ np.linalg.inv(matrix[basis])).tolist()
-    return {
-        "calibrations": tuple(calibrations) or None,
-        "white_response": tuple(fourth) if fourth and sum(fourth) > 0 else None,
-        "neutral": None if neutral is None else neutral[basis],
-    }
-
-
-def _sensor_tags(tags: _TagReader, is_mosaic: bool) -> dict[str, Any]:
-    codes = tags.whole("CFAPlaneColor", [0, 1, 2]) if is_mosaic else [0, 1, 2]
-    if len(codes) not in (3, 4):
+def _plane_codes(tags: TagReader, page: tifffile.TiffPage) -> list[int]:
+    """The colour of each plane of a file that has one sample at each site."""
+    if page.photometric == tifffile.PHOTOMETRIC.LINEAR_RAW:
+        return [_WHITE_CODE]
+    # TIFF/EP has no CFAPlaneColor.
+    in_tile = set(tags.whole("CFAPattern", []))
+    codes = tags.whole("CFAPlaneColor", [0, 1, 2] if in_tile <= {0, 1, 2} else sorted(in_tile))
+    if not 1 <= len(codes) <= 4:
         raise InputError(f"a DNG with {len(codes)} colour planes is not supported")
+    return codes
+
+
+def _sensor_tags(tags: TagReader, codes: list[int], is_mosaic: bool) -> dict[str, Any]:
     order = np.argsort(codes, kind="stable")
-    found = _color_tags(tags, order)
+    found: dict[str, Any] = color_tags(tags, order) if len(codes) > 2 else {"calibrations": None}
     # With a colour matrix, any three planes can stand in for R, G and B.
     own = [FILTER_LETTERS.index(_LETTER_OF_COLOR_CODE[code]) for code in codes]
     filter_of_plane = np.argsort(order) if found["calibrations"] else np.array(own)
@@ -105,7 +44,9 @@ def _sensor_tags(tags: _TagReader, is_mosaic: bool) -> dict[str, Any]:
         found["neutral"] = None
 
     tile = tags.whole("CFAPattern")
-    if is_mosaic and tile:
+    if len(codes) == 1:
+        found |= {"layout": parse_layout("mono"), "neutral": np.ones(3)}
+    elif is_mosaic and tile:
         if tags.whole("CFALayout", [1]) != [1]:
             raise InputError("a DNG with staggered rows or columns is not supported")
         # The tile holds colour codes, though some writers put plane numbers there.
@@ -123,9 +64,7 @@ def _sensor_tags(tags: _TagReader, is_mosaic: bool) -> dict[str, Any]:
     return found
 
 
-def _level_tags(
-    tags: _TagReader, page: tifffile.TiffPage, shape: tuple[int, ...]
-) -> dict[str, Any]:
+def _level_tags(tags: TagReader, page: tifffile.TiffPage, shape: tuple[int, ...]) -> dict[str, Any]:
     black, planes = tags.numbers("BlackLevel", [0]), page.samplesperpixel
     repeat = tags.whole("BlackLevelRepeatDim", [1, 1]) if black.size > planes else [1, 1]
     by_row, by_column = tags.numbers("BlackLevelDeltaV"), tags.numbers("BlackLevelDeltaH")
@@ -134,54 +73,100 @@ def _level_tags(
         for deltas, size in zip((by_row, by_column), shape, strict=False)
     ):
         raise InputError("the black level deltas do not match the active area")
-    # Cameras write packed 10-bit and 12-bit data, but tools put it in 16 bits and omit the tag.
     table, white = tags.numbers("LinearizationTable"), tags.numbers("WhiteLevel")
-    if white is None and table is not None:
-        white = table.max(keepdims=True)
+    sources = {}
+    if white is None and page.parent.is_dng:
+        highest = (
+            1 if page.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP else 2**page.bitspersample - 1
+        )
+        white, sources = np.array([highest]), {"white": "assumed"}
+    if table is not None and (white is None or (sources and table.max() > white[0])):
+        white, sources = table.max(keepdims=True), {}
     black = black.reshape(*repeat, -1)
     if any(levels is not None and 1 < levels.shape[-1] < planes for levels in (black, white)):
         raise InputError("the black or white level is given for only some of the planes")
     return {
+        "sources": sources,
         "linearization": table,
         "black": BlackLevel(black[..., :planes], by_row, by_column),
         "white": None if white is None else white[:planes],
     }
 
 
-def _default_crop(tags: _TagReader, height: int, width: int) -> Box | None:
+def _default_crop(tags: TagReader, height: int, width: int) -> Box | None:
     left, top = tags.whole("DefaultCropOrigin", [0, 0])
     columns, rows = tags.whole("DefaultCropSize", [width, height])
     box = Box(top, left, min(rows, height - top), min(columns, width - left))
-    return None if box == (0, 0, height, width) or min(box) < 0 or not all(box[2:]) else box
+    if min(box) < 0 or not all(box[2:]):
+        box = Box(0, 0, height, width)
+    # The user's crop is in fractions of the default one.
+    edges = tags.numbers("DefaultUserCrop", [0, 0, 1, 1]).clip(0, 1) * np.tile(box[2:], 2)
+    top, left, bottom, right = edges.round().astype(int).tolist()
+    if bottom > top and right > left:
+        box = Box(box.top + top, box.left + left, bottom - top, right - left)
+    return None if box == (0, 0, height, width) else box
+
+
+def _pixel_aspect(tags: TagReader) -> float:
+    across, down = np.resize(tags.numbers("DefaultScale", [1]), 2)
+    if min(across, down) <= 0:
+        return 1.0
+    if max(across, down) > _MOST_PIXEL_ASPECT * min(across, down):
+        raise InputError(
+            f"its pixels' sides differ by more than the limit of {_MOST_PIXEL_ASPECT} times"
+        )
+    return float(across / down)
+
+
+def _check_readable(tags: TagReader) -> None:
+    needed = tags.whole("DNGBackwardVersion") or [*tags.whole("DNGVersion", [1, 0])[:2], 0, 0]
+    if needed > _NEWEST_VERSION:
+        raise InputError(
+            f"it needs a reader of DNG {'.'.join(map(str, needed))}, but this one knows "
+            f"{'.'.join(map(str, _NEWEST_VERSION))}"
+        )
+    if tags.whole("SubTileBlockSize", [1, 1]) != [1, 1]:
+        raise InputError("a DNG with sub-tile blocks is not supported")
+
+
+def _in_sensor_order(stored: np.ndarray, tags: TagReader) -> np.ndarray:
+    """With an interleave factor of n, lines 0, n, 2n, ... come first, and then 1, n + 1, ..."""
+    for axis, name in enumerate(("RowInterleaveFactor", "ColumnInterleaveFactor")):
+        (factor,) = tags.whole(name, [1])
+        if factor > 1:
+            line_at = np.argsort(np.arange(stored.shape[axis]) % factor, kind="stable")
+            stored = stored.take(np.argsort(line_at), axis)
+    return stored
 
 
 def describe_dng(page: tifffile.TiffPage, plain: RawFile) -> RawFile:
     """The page's active area, with the DNG tags laid over what it says as a `plain` TIFF."""
-    tags, stored = _TagReader(page), plain.samples(0)
+    tags = TagReader(page)
+    _check_readable(tags)
+    stored = _in_sensor_order(plain.samples(0), tags)
     if stored.ndim == 3 and stored.shape[2] != 3:
         raise InputError(f"a linear DNG with {stored.shape[2]} planes is not supported")
-    if (
-        tags.whole("RowInterleaveFactor", [1]) != [1]
-        or tags.whole("SubTileBlockSize", [1, 1]) != [1, 1]
-        or 52547 in page.tags
-    ):
-        raise InputError("a DNG with interleaved rows or columns is not supported")
     top, left, bottom, right = tags.whole("ActiveArea", [0, 0, *stored.shape[:2]])
     active = slice(top, bottom), slice(left, right)
-    samples = stored[active]
-    if not samples.size:
+    if not stored[active].size:
         raise InputError("the active area is empty")
 
-    corrections = parse_opcodes([tags.bytes(f"OpcodeList{n}") for n in (1, 2, 3)], stored, active)
-    if len(set(tags.numbers("DefaultScale", [1]))) > 1:
-        corrections.ignored.append("DefaultScale")
-    stated = _level_tags(tags, page, samples.shape) | _sensor_tags(tags, stored.ndim == 2)
+    codes = [0, 1, 2] if stored.ndim == 3 else _plane_codes(tags, page)
+    lists = [tags.bytes(f"OpcodeList{number}") for number in (1, 2, 3)]
+    corrections = parse_opcodes(lists, stored, active, codes)
+    samples = corrections.stored[active]
+    stated = _level_tags(tags, page, samples.shape) | _sensor_tags(tags, codes, stored.ndim == 2)
+    newer_table = tags.bytes("ProfileGainTableMap2")
+    table = newer_table or tags.bytes("ProfileGainTableMap")
     shot = dataclasses.replace(
         plain.shot,
         crop=_default_crop(tags, *samples.shape[:2]),
-        neutral=stated.pop("neutral"),
+        neutral=stated.pop("neutral", None),
         white_xy=tags.numbers("AsShotWhiteXY"),
         baseline_exposure=float(np.clip(tags.numbers("BaselineExposure", [0])[0], -16, 16)),
+        pixel_aspect=_pixel_aspect(tags),
+        after_demosaic=tuple(corrections.after_demosaic),
+        gain_table=parse_gain_table(table, tags.byteorder, bool(newer_table)) if table else None,
     )
     sensor = dataclasses.replace(
         plain.sensor,

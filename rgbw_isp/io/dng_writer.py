@@ -1,5 +1,6 @@
 """Writing sensor RGB as a DNG that ordinary raw converters open: linear, or as a Bayer mosaic."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ import tifffile
 
 from rgbw_isp.base.atomic import atomic_write
 from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.notes import note
 from rgbw_isp.color.camera import calibration_from_matrix
+from rgbw_isp.io.exif import write_into
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.model.layouts import Tile
 from rgbw_isp.native.develop import matrix_step
@@ -39,9 +42,10 @@ def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
         _tag("AsShotNeutral", "2I", neutral / neutral.max()),
         _tag("BaselineExposure", "2i", frame.shot.baseline_exposure - np.log2(neutral.max())),
     ]
-    calibrations = frame.sensor.calibrations or [
-        calibration_from_matrix(to_srgb * neutral, neutral)
-    ]
+    calibrations = frame.sensor.calibrations or ()
+    # Few readers know a third illuminant or a custom one, so they get this shot's own matrix.
+    if not 0 < len(calibrations) < 3 or any(c.white_xy is not None for c in calibrations):
+        calibrations = (calibration_from_matrix(to_srgb * neutral, neutral),)
     for number, calibration in enumerate(calibrations, 1):
         tags.append(_tag(f"CalibrationIlluminant{number}", "H", calibration.illuminant))
         tags.append(_tag(f"ColorMatrix{number}", "2i", calibration.color_matrix))
@@ -54,12 +58,12 @@ def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
 def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
     """Undo the frame's white balance and colour matrix, and store them as tags instead."""
     pixels = frame.then(matrix_step(np.linalg.inv(frame.matrix * frame.gains))).array(np.uint16)
+    if frame.shot.gain_table:
+        note("the DNG holds plain sensor data, without the tone mapping of its source's gain table")
     planes = 1 if bayer else 3
     tags = [
         _tag("DNGVersion", "B", (1, 4, 0, 0)),
         _tag("DNGBackwardVersion", "B", (1, 2, 0, 0)),
-        _tag("Make", "s", "rgbw-isp"),
-        _tag("Model", "s", "Bayer" if bayer else "Linear"),
         _tag("UniqueCameraModel", "s", "rgbw-isp"),
         _tag("Orientation", "H", frame.shot.orientation or 1),
         _tag("BlackLevel", "H", [0] * planes),
@@ -75,9 +79,10 @@ def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
             _tag("CFAPlaneColor", "B", (0, 1, 2)),
             _tag("CFALayout", "H", 1),
         ]
-    with atomic_write(path) as file:
-        tifffile.imwrite(
-            file,
+    unnamed = {"Make": "rgbw-isp", "Model": "Bayer" if bayer else "Linear"}
+    exif = dataclasses.replace(frame.shot.exif, main={**unnamed, **frame.shot.exif.main})
+    with atomic_write(path) as file, tifffile.TiffWriter(file) as tiff:
+        tiff.write(
             pixels,
             photometric="cfa" if bayer else "linear_raw",
             planarconfig=None if bayer else "contig",
@@ -85,5 +90,5 @@ def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
             description=settings,
             metadata=None,
             software="rgbw-isp",
-            extratags=[*tags, _tag("NewSubfileType", "I", 0)],
+            extratags=[*tags, *write_into(tiff, exif), _tag("NewSubfileType", "I", 0)],
         )

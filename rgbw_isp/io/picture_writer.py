@@ -1,4 +1,4 @@
-"""Writing finished pictures: TIFF, PNG and JPEG, each with its ICC profile and settings."""
+"""Writing finished pictures: TIFF, PNG and JPEG, each with its ICC profile, EXIF and settings."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ import tifffile
 from rgbw_isp.base.atomic import atomic_write
 from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.color.spaces import icc_profile
+from rgbw_isp.io.exif import encode, write_into
 from rgbw_isp.io.tiff import whole_pages
 from rgbw_isp.model.frame import DEPTH_TYPES, Depth, Frame
 
@@ -63,7 +64,9 @@ def _png_chunk(name: bytes, content: bytes) -> bytes:
     return len(content).to_bytes(4) + name + content + zlib.crc32(name + content).to_bytes(4)
 
 
-def _write_png(file: BinaryIO, pixels: np.ndarray, profile: bytes | None, settings: str) -> None:
+def _write_png(
+    file: BinaryIO, pixels: np.ndarray, profile: bytes | None, settings: str, exif: bytes
+) -> None:
     """Pillow cannot write 16-bit colour, and imagecodecs cannot add chunks."""
     import imagecodecs
 
@@ -72,17 +75,27 @@ def _write_png(file: BinaryIO, pixels: np.ndarray, profile: bytes | None, settin
     if profile:
         file.write(_png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile)))
     file.write(_png_chunk(b"iTXt", b"Description\0\0\0\0\0" + settings.encode()))
+    if exif:
+        file.write(_png_chunk(b"eXIf", exif))
     file.write(memoryview(encoded)[header_end:])
 
 
-def _write_jpeg(file: BinaryIO, pixels: np.ndarray, profile: bytes | None, settings: str) -> None:
+def _write_jpeg(
+    file: BinaryIO, pixels: np.ndarray, profile: bytes | None, settings: str, exif: bytes
+) -> None:
     from PIL import Image
 
     if max(pixels.shape) > _JPEG_LONGEST_SIDE:
         raise InputError(f"JPEG cannot hold a side of over {_JPEG_LONGEST_SIDE} pixels: use a .tif")
     comment = settings[:_JPEG_LONGEST_COMMENT]
     Image.fromarray(pixels).save(
-        file, "JPEG", quality=95, subsampling=0, icc_profile=profile, comment=comment
+        file,
+        "JPEG",
+        quality=95,
+        subsampling=0,
+        icc_profile=profile,
+        comment=comment,
+        exif=exif and b"Exif\0\0" + exif,
     )
 
 
@@ -98,11 +111,16 @@ def picture_writer(path: Path) -> Iterator[Callable[[Frame, str], None]]:
         nonlocal tiff
         pixels = frame.array(DEPTH_TYPES[depth_for(path, frame.depth)])
         profile = None if frame.is_mosaic else _profile(frame)
+        exif = frame.shot.exif
         if suffix not in TIFF_SUFFIXES:
-            (_write_png if suffix == ".png" else _write_jpeg)(file, pixels, profile, settings)
+            write_one = _write_png if suffix == ".png" else _write_jpeg
+            write_one(file, pixels, profile, settings, encode(exif) if exif else b"")
             return
         is_big = pixels.nbytes * frame.shot.frames > 2**32 - 2**25
-        tiff = tiff or stack.enter_context(tifffile.TiffWriter(file, bigtiff=is_big))
+        tags = []
+        if tiff is None:
+            tiff = stack.enter_context(tifffile.TiffWriter(file, bigtiff=is_big))
+            tags = [*write_into(tiff, exif), ("Orientation", "H", 1, 1, True)] if exif else []
         tiff.write(
             pixels,
             photometric="minisblack" if frame.is_mosaic else "rgb",
@@ -111,6 +129,7 @@ def picture_writer(path: Path) -> Iterator[Callable[[Frame, str], None]]:
             metadata=None,
             software="rgbw-isp",
             rowsperstrip=64,
+            extratags=tags,
         )
 
     with atomic_write(path) as file, contextlib.ExitStack() as stack:

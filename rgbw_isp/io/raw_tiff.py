@@ -18,11 +18,13 @@ import tifffile
 from rgbw_isp.base.atomic import Claim, PathLike, atomic_write
 from rgbw_isp.base.errors import InputError, check_version
 from rgbw_isp.base.limits import check_size
+from rgbw_isp.base.notes import note
+from rgbw_isp.io.exif import write_into
 from rgbw_isp.io.source import RawFile
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.layouts import WHITE, IndexMap, Layout, RandomLayout, Tile
-from rgbw_isp.model.maps import GainMap, Region, gains_from_maps
+from rgbw_isp.model.maps import GainMap, LateCrop, Region, gains_from_maps
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.profile import Calibration, SensorProfile
 
@@ -75,11 +77,16 @@ def _array(values: Any, *shape: int) -> Any:
     return None if values is None else np.asarray_chkfinite(values, float).reshape(shape)
 
 
+def _describe_calibration(calibration: Calibration) -> dict[str, Any]:
+    keys = dataclasses.asdict(calibration)
+    return {key: value for key, value in keys.items() if key != "white_xy" or value is not None}
+
+
 def _read_calibration(stated: dict[str, Any]) -> Calibration:
-    matrices = (
-        _array(stated[name], 3, 3) for name in ("color_matrix", "to_this_camera", "forward_matrix")
-    )
-    return Calibration(int(stated["illuminant"]), *matrices)
+    names = "color_matrix", "to_this_camera", "forward_matrix"
+    matrices = {name: _array(stated[name], 3, 3) for name in names}
+    white = _array(stated.get("white_xy"), 2)
+    return Calibration(int(stated["illuminant"]), white_xy=white, **matrices)
 
 
 def is_own_description(description: str) -> bool:
@@ -114,8 +121,11 @@ def read_description(page: tifffile.TiffPage, plain: RawFile) -> RawFile:
         neutral=_array(stated["neutral"], 3),
         white_xy=_array(stated["white_xy"], 2),
         baseline_exposure=float(stated["baseline_exposure"]),
+        pixel_aspect=float(np.clip(stated.get("pixel_aspect", 1), 1 / 16, 16)),
     )
-    return RawFile(f"rgbw-isp TIFF, version {stated['version']}", plain.samples, sensor, shot)
+    return RawFile(
+        f"rgbw-isp TIFF, version {stated['version']}", plain.samples, sensor, shot, plain.camera
+    )
 
 
 def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
@@ -128,8 +138,13 @@ def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
         if frame.raw.bounds is not None:
             # Shading has spread the saturated sites, and a reader knows them by their one level.
             samples[frame.raw.bounds > 0] = samples[frame.raw.indices == WHITE].max(initial=0)
+    waiting = frame.shot.after_demosaic
+    if waiting or frame.shot.gain_table:
+        note("a raw TIFF cannot keep the corrections that the DNG asks for after demosaicing")
+    crops = (step.within(samples.shape) for step in waiting if isinstance(step, LateCrop))
     keys: dict[str, Any] = {
-        "crop": frame.shot.crop,
+        "crop": next(crops, frame.shot.crop),
+        "pixel_aspect": frame.shot.pixel_aspect != 1 and frame.shot.pixel_aspect,
         "gain_maps": list(map(_describe_gain_map, maps)),
     }
     keys["defects"] = None if defects is None else _pack(defects)
@@ -167,18 +182,20 @@ def write_raw(path: PathLike, frame: Frame, *, force: bool = False) -> None:
         "encoding": frame.encoding,
         "neutral": frame.shot.neutral,
         "white_xy": frame.shot.white_xy,
-        "calibrations": list(map(dataclasses.asdict, frame.sensor.calibrations or ())),
+        "calibrations": list(map(_describe_calibration, frame.sensor.calibrations or ())),
         "baseline_exposure": frame.shot.baseline_exposure,
     }
     samples = np.rint(values * span + black).clip(0, 65535).astype(np.uint16)
-    with claim.held(), atomic_write(Path(path)) as file:
+    with claim.held(), atomic_write(Path(path)) as file, tifffile.TiffWriter(file) as tiff:
         text = json.dumps({_KEY: description | corrections}, default=np.ndarray.tolist)
-        tifffile.imwrite(
-            file,
+        tiff.write(
             samples,
             photometric="minisblack",
             description=text,
             metadata=None,
             software="rgbw-isp",
-            extratags=[(274, "H", 1, frame.shot.orientation or 1, True)],
+            extratags=[
+                (274, "H", 1, frame.shot.orientation or 1, True),
+                *write_into(tiff, frame.shot.exif),
+            ],
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,19 +12,31 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import MAX_FRAMES, check_frames, check_size
 from rgbw_isp.base.threads import thread_count
 from rgbw_isp.io.dng import describe_dng
+from rgbw_isp.io.exif import read_exif
 from rgbw_isp.io.raw_tiff import read_description
 from rgbw_isp.io.source import RawFile, single_channel
-from rgbw_isp.model.profile import SensorProfile, Shot
+from rgbw_isp.io.tags import BROKEN, unreadable_tags
+from rgbw_isp.model.profile import Exif, SensorProfile, Shot
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
-_BROKEN = "the file is truncated or damaged (a TIFF directory cannot be read)"
+_SIGNS_OF_EXIF = (271, 272, 315, 33432, 33434, 34665, 34853)
+# Without these, the samples cannot be found or understood.
+_STRUCTURE = frozenset({
+    254, 256, 257, 258, 259, 262, 266, 270, 273, 274, 277, 278, 279, 284, 317, 320, 322, 323, 324,
+    325, 330, 338, 339, 347, 50706,
+})  # fmt: skip
 
 
-def _check_number(file: tifffile.TiffFile, position: int | None, code: str, expected: int) -> None:
-    """tifffile only logs a broken tag or page chain, and going on would lose levels or frames."""
-    file.filehandle.seek(position or 0)
-    if file.filehandle.read(struct.calcsize(code)) != struct.pack(code, expected):
-        raise InputError(_BROKEN)
+def _check_tags(page: tifffile.TiffPage) -> None:
+    if unreadable_tags(page) & _STRUCTURE:
+        raise InputError(BROKEN)
+
+
+def _check_chain_ends(file: tifffile.TiffFile) -> None:
+    """tifffile only logs a broken chain of pages."""
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+        raise InputError(BROKEN)
 
 
 def first_page(file: tifffile.TiffFile) -> tifffile.TiffPage:
@@ -35,13 +46,13 @@ def first_page(file: tifffile.TiffFile) -> tifffile.TiffPage:
 
 
 def _check_page(page: tifffile.TiffPage) -> None:
-    _check_number(page.parent, page.offset, page.parent.tiff.tagnoformat, len(page.tags))
+    _check_tags(page)
     check_size(page.imagewidth, page.imagelength)
     check_size(page.tilewidth or 1, page.tilelength or 1)
     if not 1 <= page.samplesperpixel <= 4 or page.imagedepth > 1:
         raise InputError("a TIFF page must have 1 to 4 channels, and no depth")
     if len(page.dataoffsets) < math.prod(page.chunked):
-        raise InputError(_BROKEN)
+        raise InputError(BROKEN)
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:
         raise InputError("the file is truncated (its samples run past the end)")
@@ -69,9 +80,11 @@ def _plain(page: tifffile.TiffPage, read: Callable[[int], np.ndarray], frames: i
     # 8, 16 and 32 bits are containers; any other depth is the sensor's own.
     packed = page.bitspersample not in (8, 16, 32, 64) and page.sampleformat == 1
     sensor = SensorProfile(white=2**page.bitspersample - 1 if packed else None)
-    return RawFile(
-        "TIFF", read, sensor, Shot(frames=frames, orientation=turn if 1 <= turn <= 8 else None)
-    )
+    # Most plain mosaics have no EXIF, and need not wait for Pillow to load.
+    has_exif = any(code in page.parent.pages.first.tags for code in _SIGNS_OF_EXIF)
+    exif = read_exif(Path(page.parent.filehandle.path)) if has_exif else Exif()
+    shot = Shot(frames=frames, orientation=turn if 1 <= turn <= 8 else None, exif=exif)
+    return RawFile("TIFF", read, sensor, shot, exif.camera)
 
 
 def _pages(file: tifffile.TiffFile) -> tuple[list[tifffile.TiffPage], list[tifffile.TiffPage]]:
@@ -84,10 +97,10 @@ def _pages(file: tifffile.TiffFile) -> tuple[list[tifffile.TiffPage], list[tifff
     top_level, nested = (
         [page.aspage() for page in pages] for pages in (file.pages, first.pages or ())
     )
-    _check_number(file, file.pages.next_page_offset, file.tiff.offsetformat, 0)
-    _check_number(file, first.offset, file.tiff.tagnoformat, len(first.tags))
+    _check_chain_ends(file)
+    _check_tags(first)
     if len(nested) < len(first.subifds or ()):
-        raise InputError(_BROKEN)
+        raise InputError(BROKEN)
     return top_level, nested
 
 

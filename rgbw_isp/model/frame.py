@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.geometry import Box, orient
-from rgbw_isp.model.maps import GainMap, gains_from_maps
+from rgbw_isp.model.maps import GainMap, cropped_grid, gains_from_maps
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.profile import Encoding, SensorProfile, Shot
 from rgbw_isp.model.raw_image import RawImage
@@ -59,6 +59,7 @@ class Frame:
     encoding: Encoding = "linear"
     clips: bool = True  # whether the samples stopped at white
     saturation: float = 1.0  # the level at which they did, which some sensors have under white
+    shading: np.ndarray | None = None  # a grid of the gains that R, G and B have had since then
 
     # Of a colour image.
     gains: np.ndarray = field(default_factory=lambda: np.ones(3))
@@ -149,15 +150,26 @@ class Frame:
         return self.replace(facts={**self.facts, **{k: fact.plain() for k, fact in facts.items()}})
 
     def cropped(self, box: Box) -> "Frame":
-        image = self.raw.cropped(box) if self.has_layout else box.of(self.pixels)
-        return self._with_maps_moved(box.of).replace(image=image).with_shot(crop=None)
+        frame = self._with_grids_moved(lambda grid: cropped_grid(grid, box, self.pixels.shape))
+        image = frame.raw.cropped(box) if frame.has_layout else box.of(frame.pixels)
+        return frame._with_maps_moved(box.of).replace(image=image).with_shot(crop=None)
 
     def turned(self, orientation: int) -> "Frame":
         move = functools.partial(orient, orientation=orientation)
-        image = self.raw.turned(orientation) if self.has_layout else move(self.pixels)
+        frame, aspect = self._with_grids_moved(move), self.shot.pixel_aspect
+        image = frame.raw.turned(orientation) if frame.has_layout else move(frame.pixels)
         crop = self.shot.crop and self.shot.crop.turned(orientation, self.pixels.shape)
-        moved = self._with_maps_moved(move).replace(image=image)
-        return moved.with_shot(crop=crop, orientation=None)
+        moved = frame._with_maps_moved(move).replace(image=image)
+        aspect = 1 / aspect if orientation > 4 else aspect
+        return moved.with_shot(crop=crop, orientation=None, pixel_aspect=aspect)
+
+    def _with_grids_moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Frame":
+        frame, table = self, self.shot.gain_table
+        if any(step.varies_over_the_frame for step in self.pending):
+            frame = frame.with_pixels(self.array())
+        if table:
+            frame = frame.with_shot(gain_table=table._replace(gains=move(table.gains)))
+        return frame if self.shading is None else frame.replace(shading=move(self.shading))
 
     def _with_maps_moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Frame":
         """Corrections that are still to come must follow their sites."""

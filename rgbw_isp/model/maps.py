@@ -1,8 +1,15 @@
-"""Corrections that a file gives as tables: gains over the frame, and curves of values."""
+"""Corrections that a file gives as tables: gains over the frame, curves of values, and warps.
 
+A grid is a coarse (rows, columns, depth) array whose outer nodes lie on an image's edges.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+
+from rgbw_isp.model.geometry import Box
 
 
 @dataclass(frozen=True)
@@ -12,6 +19,9 @@ class Region:
     rows: slice
     columns: slice
     planes: slice
+
+    def of(self, image: np.ndarray) -> np.ndarray:
+        return image[self.rows, self.columns, self.planes]
 
 
 EVERYWHERE = Region(slice(None), slice(None), slice(None))
@@ -33,6 +43,29 @@ class GainMap:
         grid = np.atleast_3d(gains)[::step, ::step]
         return cls(EVERYWHERE, (0.5 / height, 0.5 / width), (step / height, step / width), grid)
 
+    def at(self, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """Its planes at these fractions of the frame's height and width."""
+        rows, columns = (
+            (fractions - self.origin[axis]) / self.spacing[axis]
+            for axis, fractions in enumerate((down, across))
+        )
+        return interpolate(self.gains, rows, columns)
+
+    def over(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Its values on its region of an (H, W, planes) image. Its last plane serves the rest."""
+        height, width, planes = shape
+        values = self.at(
+            (np.arange(height)[self.region.rows] + 0.5) / height,
+            (np.arange(width)[self.region.columns] + 0.5) / width,
+        )
+        if values.shape[2] == 1:
+            return values
+        return values.take(np.arange(planes)[self.region.planes], 2, mode="clip")
+
+
+class OffsetMap(GainMap):
+    """Its values are added, where a gain map's multiply."""
+
 
 @dataclass(frozen=True, eq=False)
 class ValueMap:
@@ -40,6 +73,63 @@ class ValueMap:
 
     region: Region
     curve: np.ndarray
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        place = values.clip(0, 1) * np.float32(len(self.curve) - 1)
+        below = place.astype(np.int32)
+        low, high = self.curve.take(below), self.curve.take(below + 1, mode="clip")
+        return low + (high - low) * (place - below)
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """A lens's distortion and lateral colour error, as DNG's WarpRectilinear gives them.
+
+    The pixel at (x, y) from the centre, with r = 1 at the farthest corner, is read from
+    (x, y) (k0 + k1 r² + k2 r⁴ + k3 r⁶) + t0 (2xy, r² + 2y²) + t1 (r² + 2x², 2xy).
+    """
+
+    terms: np.ndarray  # (3, 6): k0 to k3, t0 and t1, for R, G and B
+    centre: tuple[float, float]  # in fractions of the height and the width
+
+    def offsets(self, height: int, width: int, pixel_aspect: float) -> np.ndarray:
+        """A grid of how far down and across R, G and B are read, in pixels."""
+        rows, columns = (
+            np.linspace(-0.5, size - 0.5, max(size // 16, 64) + 1) - share * (size - 1)
+            for size, share in zip((height, width), self.centre, strict=True)
+        )
+        radius = np.hypot(abs(rows).max() - 0.5, (abs(columns).max() - 0.5) * pixel_aspect) or 1
+        y, x = rows[:, None, None] / radius, columns[:, None] * pixel_aspect / radius
+        (k0, k1, k2, k3, t0, t1), r2 = self.terms.T, (x**2 + y**2).clip(max=1)
+        stretch = k0 - 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        down = y * stretch + t0 * (r2 + 2 * y**2) + t1 * 2 * x * y
+        across = x * stretch + t1 * (r2 + 2 * x**2) + t0 * 2 * x * y
+        offsets = np.stack([down, across / pixel_aspect], -1) * radius
+        return offsets.reshape(len(rows), len(columns), 6)
+
+
+class GainTable(NamedTuple):
+    """Gains by place and by brightness: the local tone mapping of DNG's ProfileGainTableMap."""
+
+    gains: np.ndarray  # a grid
+    weights: tuple[float, ...]  # of R, G, B, their least and their most, in ProPhoto RGB
+    gamma: float = 1.0
+
+
+class LateCrop(NamedTuple):
+    """A crop that waits for corrections which need the whole frame, whose shape it records."""
+
+    box: Box
+    shape: tuple[int, ...]
+
+    def within(self, shape: tuple[int, ...]) -> Box:
+        scales = np.tile(np.divide(shape[:2], self.shape[:2]), 2)
+        return Box(*np.rint(scales * self.box).astype(int).tolist())
+
+
+SampleMap = GainMap | ValueMap
+# What is done to a frame as soon as it is demosaiced. A number is an orientation.
+LateStep = SampleMap | Warp | LateCrop | int
 
 
 def interpolate(
@@ -55,22 +145,28 @@ def interpolate(
     return grid
 
 
-def gains_from_maps(maps: tuple[GainMap, ...], shape: tuple[int, ...]) -> np.ndarray:
+def cropped_grid(grid: np.ndarray, box: Box, shape: tuple[int, ...]) -> np.ndarray:
+    """The grid of this part of an image of this shape."""
+    rows, columns = (
+        np.linspace(start, start + length, nodes) / size * (nodes - 1)
+        for start, length, nodes, size in zip(box[:2], box[2:], grid.shape, shape, strict=False)
+    )
+    return interpolate(grid, rows, columns)
+
+
+def apply_maps(image: np.ndarray, maps: Iterable[SampleMap]) -> None:
+    """Change an (H, W, planes) image in place, by each map in turn."""
+    for each in maps:
+        part = each.region.of(image)
+        if isinstance(each, ValueMap):
+            part[...] = each.of(part)
+        elif isinstance(each, OffsetMap):
+            part += each.over(image.shape)
+        else:
+            part *= each.over(image.shape)
+
+
+def gains_from_maps(maps: Iterable[GainMap], shape: tuple[int, ...]) -> np.ndarray:
     gains = np.atleast_3d(np.ones(shape, np.float32))
-    for gain_map in maps:
-        region = gain_map.region
-        rows, columns = (
-            ((np.arange(size)[part] + 0.5) / size - origin) / spacing
-            for size, part, origin, spacing in zip(
-                shape,
-                (region.rows, region.columns),
-                gain_map.origin,
-                gain_map.spacing,
-                strict=False,
-            )
-        )
-        planes = np.arange(gains.shape[2])[region.planes].clip(max=gain_map.gains.shape[2] - 1)
-        gains[region.rows, region.columns, region.planes] *= interpolate(
-            gain_map.gains[..., planes], rows, columns
-        )
+    apply_maps(gains, maps)
     return gains.reshape(shape)

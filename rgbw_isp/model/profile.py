@@ -9,7 +9,7 @@ import numpy as np
 from rgbw_isp.model.facts import Fact, Source
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.layouts import parse_layout
-from rgbw_isp.model.maps import GainMap, ValueMap
+from rgbw_isp.model.maps import GainMap, GainTable, LateStep, SampleMap
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.stack import Stack
 
@@ -43,6 +43,7 @@ class Calibration:
     color_matrix: np.ndarray  # XYZ to reference camera
     to_this_camera: np.ndarray = field(default_factory=lambda: np.eye(3))
     forward_matrix: np.ndarray | None = None  # balanced reference camera to XYZ D50
+    white_xy: np.ndarray | None = None  # of an illuminant that has no EXIF number
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,7 +67,7 @@ class SensorProfile:
     black: Any = None  # a `BlackLevel`
     white: Any = None  # one level, or one for each plane
     clips: bool | None = None  # whether samples stop at the white level, as most sensors' do
-    value_maps: tuple[ValueMap, ...] | None = None
+    value_maps: tuple[SampleMap, ...] | None = None  # applied in order, once the levels are
 
     gain_maps: tuple[GainMap, ...] | None = None
     defects: np.ndarray | None = None  # (H, W) bool
@@ -87,6 +88,26 @@ class SensorProfile:
         return Fact(getattr(self, name), self.sources.get(name, "file"))
 
 
+@dataclass(frozen=True)
+class Exif:
+    """Tags that describe a shot, by their EXIF names, in the directories that EXIF has them in."""
+
+    main: Mapping[str, Any] = field(default_factory=dict)
+    photo: Mapping[str, Any] = field(default_factory=dict)
+    location: Mapping[int, Any] = field(default_factory=dict)  # the GPS directory, by number
+
+    def __bool__(self) -> bool:
+        return bool(self.main or self.photo or self.location)
+
+    @property
+    def camera(self) -> str | None:
+        return self.main.get("Model")
+
+    @property
+    def maker(self) -> str:
+        return self.main.get("Make", "").lower()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shot:
     """What a raw file says about its own exposure, as opposed to the sensor."""
@@ -99,3 +120,7 @@ class Shot:
     neutral: np.ndarray | None = None  # the sensor's RGB response to the scene's white
     white_xy: np.ndarray | None = None
     baseline_exposure: float = 0.0
+    pixel_aspect: float = 1.0  # a site's width over its height
+    after_demosaic: tuple[LateStep, ...] = ()
+    gain_table: GainTable | None = None
+    exif: Exif = field(default_factory=Exif)

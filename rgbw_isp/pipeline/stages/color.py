@@ -16,7 +16,13 @@ from rgbw_isp.color import camera, chart, spaces, tone
 from rgbw_isp.correction.white_balance import estimate_gains
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Depth, Frame, Kind
-from rgbw_isp.native.develop import clip_step, curve_step, highlights_step, matrix_step
+from rgbw_isp.native.develop import (
+    clip_step,
+    curve_step,
+    gain_table_step,
+    highlights_step,
+    matrix_step,
+)
 from rgbw_isp.pipeline.stage import Stage
 
 
@@ -66,11 +72,12 @@ def _balanced(frame: Frame, chosen: Fact) -> Frame:
 def _with_highlights(frame: Frame) -> Frame:
     levels = frame.gains * frame.saturation
     if frame.highlights == "clip":
-        return frame.then(clip_step(levels.min()))
+        return frame.then(clip_step(levels, frame.shading))
     # Channels that clip at one level are white together already.
-    if frame.highlights == "none" or not frame.clips or np.ptp(levels) == 0:
+    is_even = np.ptp(levels) == 0 and frame.shading is None
+    if frame.highlights == "none" or not frame.clips or is_even:
         return frame
-    return frame.then(highlights_step(levels))
+    return frame.then(highlights_step(levels, frame.shading))
 
 
 class Highlights(Stage):
@@ -129,8 +136,22 @@ class ColorMatrix(Stage):
         ).noting(color_matrix=chosen)
 
 
+def _with_gain_table(frame: Frame) -> Frame:
+    table = frame.shot.gain_table
+    if table is None or frame.kind != Kind.LINEAR_RGB:
+        return frame
+    # The table is made for the picture at its baseline exposure.
+    weights = np.multiply(table.weights, 2.0**frame.shot.baseline_exposure)
+    steps = (
+        matrix_step(spaces.to_prophoto()),
+        gain_table_step(table.gains, weights, table.gamma),
+        matrix_step(np.linalg.inv(spaces.to_prophoto())),
+    )
+    return frame.then(*steps).with_shot(gain_table=None).noting(tone_map=Fact("gain table", "file"))
+
+
 class Exposure(Stage):
-    """Brighten by `stops`, on top of the file's baseline exposure."""
+    """Brighten by `stops`, on top of the file's baseline exposure and its gain table."""
 
     changes_color = True
 
@@ -139,7 +160,7 @@ class Exposure(Stage):
     )
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
-        frame = spaces.linear_light(frame)
+        frame = _with_gain_table(spaces.linear_light(frame))
         if self.stops == "auto":
             chosen = Fact(balance.estimate_exposure(frame), "estimate")
         else:

@@ -12,6 +12,7 @@ from rgbw_isp.calibration.mosaic import with_noise
 from rgbw_isp.calibration.resolver import with_stated
 from rgbw_isp.correction import shading
 from rgbw_isp.correction.defects import find_defects, repaired
+from rgbw_isp.correction.lens import without_late_gains
 from rgbw_isp.correction.levels import apply_levels, linearize
 from rgbw_isp.io.raw import open_raw, read_samples
 from rgbw_isp.model.facts import Fact
@@ -50,6 +51,7 @@ class LensShading(Stage):
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         maps, source = frame.sensor.fact("gain_maps")
         if self.flat:
+            frame = without_late_gains(frame)
             gains, used = (
                 _flat_gains(frame, self.flat),
                 Fact("flat frame", self.given("flat").source),

@@ -12,6 +12,7 @@ from rgbw_isp.base.notes import note
 from rgbw_isp.base.parameters import AnyCase, FilePath, Parameters
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration.mosaic import with_noise
+from rgbw_isp.correction.lens import after_demosaic
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.pipeline.stage import Stage
 from rgbw_isp.reconstruct.methods import ALL_SETTINGS, METHODS, check_method, methods_taking
@@ -68,7 +69,7 @@ class Demosaic(Stage, _MethodKeys):
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         if not frame.is_mosaic:
-            return frame.replace(kind=Kind.SENSOR_RGB)
+            return after_demosaic(frame.replace(kind=Kind.SENSOR_RGB))
         frame = with_noise(frame)
         rgb = reconstruct(self.method, frame.raw, settings_for(self.method, dict(self)), progress)
-        return frame.with_pixels(np.moveaxis(rgb, 0, -1), kind=Kind.SENSOR_RGB)
+        return after_demosaic(frame.with_pixels(np.moveaxis(rgb, 0, -1), kind=Kind.SENSOR_RGB))

@@ -9,9 +9,11 @@ from rgbw_isp.base.limits import check_size
 from rgbw_isp.base.parameters import Typed
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration.resolver import resolve
+from rgbw_isp.correction.lens import now_or_later
 from rgbw_isp.model import geometry
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
+from rgbw_isp.model.maps import LateCrop
 from rgbw_isp.pipeline.stage import Stage
 
 _COLOR_KINDS = (Kind.SENSOR_RGB, Kind.LINEAR_RGB, Kind.ENCODED)
@@ -41,7 +43,8 @@ class Crop(Stage):
             raise InputError(
                 f"the crop {left},{top},{width},{height} runs outside the {columns}x{rows} frame"
             )
-        return frame.cropped(geometry.Box(top, left, height, width)).noting(crop=chosen)
+        crop = LateCrop(geometry.Box(top, left, height, width), frame.pixels.shape)
+        return now_or_later(frame, crop).noting(crop=chosen)
 
 
 class Orient(Stage):
@@ -56,7 +59,7 @@ class Orient(Stage):
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         chosen = self.chosen(frame)
-        return frame.turned(chosen.value).noting(orientation=chosen)
+        return now_or_later(frame, int(chosen.value)).noting(orientation=chosen)
 
 
 class Resize(Stage):

@@ -57,6 +57,7 @@ class Read(Stage):
     packing: Annotated[Packing | None, AnyCase] = None
     stride: PositiveInt | None = None
     offset: NonNegativeInt | None = None
+    keep_location: bool | None = None  # whether outputs tell where the shot was taken
 
     @field_validator("cfa", mode="before")
     @classmethod
@@ -96,6 +97,9 @@ class Read(Stage):
         file = open_raw(
             path, resolve(self._headerless(), Fact(profile.headerless, "profile")).value
         )
+        if not self.keep_location:
+            exif = dataclasses.replace(file.shot.exif, location={})
+            file = dataclasses.replace(file, shot=dataclasses.replace(file.shot, exif=exif))
         return read_frames(path, file, self._laid_over(with_profile(file.sensor, profile)), only)
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
