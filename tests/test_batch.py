@@ -14,7 +14,7 @@ from rgbw_isp.base.folders import output_names
 from rgbw_isp.base.threads import Background
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.pipeline import Branch, Encode, outputs
-from rgbw_isp.reconstruct.learned import run as learned
+from rgbw_isp.reconstruct.learned import fit as learned
 
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})
 
@@ -165,7 +165,12 @@ def test_the_weights_are_read_once(raws, monkeypatch):
 
 def test_one_fit_serves_a_sequence(run, raws, monkeypatch):
     fits, fit = [], learned.fit
-    monkeypatch.setattr(learned, "fit", lambda *arguments: fits.append(fit(*arguments)))
+
+    def counted_fit(*arguments):
+        fits.append(fit(*arguments))
+        return fits[-1]
+
+    monkeypatch.setattr(learned, "fit", counted_fit)
     Path("in/0.tif").touch()
     assert "1 of 4" in run("process in -o out --share-fit --effort 0.1")[2]
     assert len(fits) == 1 and len(list(Path("out").iterdir())) == 3

@@ -14,6 +14,7 @@ from samples import counts, photo, srgb
 
 from rgbw_isp import read_photo, read_raw, write_raw
 from rgbw_isp.io.exif import read_exif, write_into
+from rgbw_isp.model.geometry import orient
 
 PHOTO_TAGS = {
     33434: (5, 0.004), 33437: (5, 2.8), 34855: (3, 800), 36867: "2024:05:06 07:08:09",
@@ -33,7 +34,7 @@ def directories(name):
     exif = Image.Exif()
     if name.endswith(("png", "jpg")):
         with Image.open(name) as image:
-            exif.load(image.getexif().tobytes())
+            exif.load(image.info["exif"])
     else:
         exif.load(Path(name).read_bytes())
     return exif, exif.get_ifd(34665), exif.get_ifd(34853)
@@ -68,8 +69,15 @@ def test_exif_in_containers_that_are_no_plain_tiff(tmp_path):
     whole = main | {34665: PHOTO_TAGS}
     for content in (
         camera_files.tiff(whole, header=b"IIRO"),
-        b"FUJIFILMCCD-RAW " + bytes(99) + b"\xff\xd8\xff\xe1\1\0Exif\0\0" + camera_files.tiff(whole),
-        box(24, b"ftyp") + box(99, b"CMT1") + camera_files.tiff(main) + box(99, b"CMT2") + camera_files.tiff(PHOTO_TAGS),
+        b"FUJIFILMCCD-RAW "
+        + bytes(99)
+        + b"\xff\xd8\xff\xe1\1\0Exif\0\0"
+        + camera_files.tiff(whole),
+        box(24, b"ftyp")
+        + box(99, b"CMT1")
+        + camera_files.tiff(main)
+        + box(99, b"CMT2")
+        + camera_files.tiff(PHOTO_TAGS),
     ):
         (tmp_path / "a").write_bytes(content)
         exif = read_exif(tmp_path / "a")
@@ -91,13 +99,18 @@ def test_damaged_exif_costs_no_picture(run):
 
 
 @pytest.mark.parametrize("compression", [None, "lzw", "jpeg"])
-@pytest.mark.parametrize("orientation", [1, 3, 6])
+@pytest.mark.parametrize("orientation", range(1, 9))
 def test_ycbcr_tiff(tmp_path, compression, orientation):
     image = Image.fromarray((photo(32, 48) * 255).astype("u1"))
     options = {"compression": compression, "extratags": [(274, "H", 1, orientation, True)]}
     is_jpeg = compression == "jpeg"
-    tifffile.imwrite(tmp_path / "a.tif", np.asarray(image if is_jpeg else image.convert("YCbCr")), photometric="rgb" if is_jpeg else "ycbcr", **options)
-    expected = np.rot90(photo(32, 48), {1: 0, 3: 2, 6: 3}[orientation])
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        np.asarray(image if is_jpeg else image.convert("YCbCr")),
+        photometric="rgb" if is_jpeg else "ycbcr",
+        **options,
+    )
+    expected = orient(photo(32, 48), orientation)
     assert np.abs(read_photo(tmp_path / "a.tif") - expected).mean() < (0.03 if is_jpeg else 0.006)
 
 
@@ -113,12 +126,22 @@ def test_pgm_of_any_depth(tmp_path, highest):
 @pytest.mark.parametrize("gamma", [1, 1 / 1.8])
 def test_a_pngs_gamma_counts_only_without_a_profile(tmp_path, mode, other, gamma):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    chunks = {"gAMA": round(gamma * 1e5).to_bytes(4), "sRGB": b"\0", "iCCP": b"a\0\0" + zlib.compress(profile)}
+    chunks = {
+        "gAMA": round(gamma * 1e5).to_bytes(4),
+        "sRGB": b"\0",
+        "iCCP": b"a\0\0" + zlib.compress(profile),
+    }
     image = Image.fromarray((photo(16, 16) * 255).astype("u1")).convert(mode)
     image.save(path := tmp_path / "a.png")
     plain, data = read_photo(path), path.read_bytes()
     for name in filter(None, ("gAMA", other)):
         chunk = name.encode() + chunks[name]
-        data = data[:33] + len(chunks[name]).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + data[33:]
+        data = (
+            data[:33]
+            + len(chunks[name]).to_bytes(4)
+            + chunk
+            + zlib.crc32(chunk).to_bytes(4)
+            + data[33:]
+        )
     path.write_bytes(data)
     assert_allclose(read_photo(path), plain if other else srgb(plain ** (1 / gamma)), atol=2e-3)

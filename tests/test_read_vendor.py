@@ -36,6 +36,9 @@ def test_colours_are_libraws(tmp_path, name):
         if "hidden" in name:
             assert not raw.rgb_xyz_matrix.any() and not raw.color_matrix.any()
         theirs = libraw_linear(raw)[32, 48]
+        if name.endswith("iiq"):
+            # LibRaw uses a file's own matrix only if asked before opening, which rawpy cannot do.
+            theirs = raw.color_matrix[:, :3] @ theirs
     assert theirs.min() > 0.01 and (np.ptp(theirs) > 0.02) == ("grey" not in name)
     assert_allclose(CLASSIC.run(path, until="exposure").data[32, 48], theirs, rtol=0.02)
 

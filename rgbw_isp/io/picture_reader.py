@@ -27,7 +27,9 @@ def _decode_ycbcr(path: Path, page: TiffPage) -> np.ndarray:
     if page.compression == COMPRESSION.JPEG:
         return decode_page(page)
     check_size(page.imagewidth, page.imagelength)
-    return imagecodecs.tiff_decode(path.read_bytes(), asrgb=True)
+    pixels = imagecodecs.tiff_decode(path.read_bytes(), asrgb=True)
+    # libtiff has applied the orientation's flips but not its transposition. They undo themselves.
+    return orient(pixels, (page.tags.valueof(_ORIENTATION_TAG, 1) - 1) % 4 + 1)
 
 
 def _png_profile(info: dict[Any, Any]) -> bytes | None:

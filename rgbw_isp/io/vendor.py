@@ -104,14 +104,14 @@ def _rendered_matrix(raw: Any, block: np.ndarray | None, black: np.ndarray) -> n
     return (shown[1:] - shown[0]).T
 
 
-def _stated_calibration(raw: Any) -> Calibration | None:
-    """LibRaw has a matrix from its camera table, or one from the file, or zeros."""
+def _stated_calibration(raw: Any, neutral: np.ndarray | None) -> Calibration | None:
+    """LibRaw has a matrix from its camera table, or zeros, or the file's for the balanced shot."""
     from_xyz, to_srgb = raw.rgb_xyz_matrix[:3].astype(float), raw.color_matrix[:, :3].astype(float)
     daylight = np.array(raw.daylight_whitebalance[:3])
     if np.linalg.matrix_rank(from_xyz) == 3:
         return Calibration(D65, from_xyz)
     if np.linalg.matrix_rank(to_srgb) == 3 and (daylight > 0).all():
-        return calibration_from_matrix(to_srgb, 1 / daylight)
+        return calibration_from_matrix(to_srgb, 1 / daylight if neutral is None else neutral)
     return None
 
 
@@ -119,8 +119,9 @@ def _color(
     raw: Any, block: np.ndarray | None, black: np.ndarray, may_be_balanced: bool
 ) -> tuple[np.ndarray | None, Calibration | None]:
     """The shot's neutral, and the camera's calibration."""
-    gains, calibration = np.array(raw.camera_whitebalance[:3]), _stated_calibration(raw)
+    gains = np.array(raw.camera_whitebalance[:3])
     neutral = 1 / gains if (gains > 0).all() else None
+    calibration = _stated_calibration(raw, neutral)
     if calibration and not may_be_balanced:
         return neutral, calibration
     matrix = _rendered_matrix(raw, block, black)
