@@ -1,5 +1,6 @@
 """Reading a 12 MP frame from each packed or compressed format, beside its usual reader."""
 
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +17,8 @@ from rgbw_isp.io.raw import open_raw, read_samples
 from rgbw_isp.model.profile import HeaderlessFormat
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from samples import photo, sense, write_dng, write_ser
+from camera_files import nef
+from samples import XYZ_TO_SRGB, photo, sense, write_dng, write_ser
 
 HEIGHT, WIDTH = 3000, 4000
 
@@ -38,9 +40,12 @@ def with_imagecodecs(path: Path, bits: int, order: str) -> np.ndarray:
 def cases(folder: Path):
     """Each format's name, file and options, and the other reader's name and call."""
     samples = mosaic()
-    path = write_dng(folder / "jpeg.dng", samples, jpeg_tile=256)
+    color = {"ColorMatrix1": XYZ_TO_SRGB, "CalibrationIlluminant1": 21}
+    path = write_dng(folder / "jpeg.dng", samples, jpeg_tile=256, **color)
     yield "DNG, lossless JPEG", path, None, "rawpy", with_rawpy
     yield "Maker's raw, lossless JPEG", path.rename(folder / "a.nef"), None, "rawpy", with_rawpy
+    (folder / "a.nef").write_bytes(nef(samples * 4))
+    yield "Maker's raw, uncompressed", folder / "a.nef", None, "rawpy", with_rawpy
     packed = {
         bits: write_dng(folder / f"{bits}.dng", samples >> max(12 - bits, 0), bits=bits)
         for bits in (10, 12, 14)
@@ -52,11 +57,12 @@ def cases(folder: Path):
         path, bits = folder / "a.raw", size * 8 // WIDTH
         path.write_bytes(np.random.default_rng(0).bytes(size * HEIGHT))
         form, order = HeaderlessFormat(WIDTH, HEIGHT, packing), "><"[packing.endswith("p")]
-        if packing.startswith("raw"):
-            other = "rawpy, on a DNG of that depth", lambda _, b=bits: with_rawpy(packed[b])
-        else:
-            other = "imagecodecs", lambda path, b=bits, o=order: with_imagecodecs(path, b, o)
-        yield f"Dump, {packing}", path, form, *other
+        name = f"Dump, {packing}"
+        # Neither library reads CSI-2's or GigE's bit order, so they get as many bits in their own.
+        yield name, path, form, "rawpy, on a DNG", lambda _, b=bits: with_rawpy(packed[b])
+        if not packing.startswith("raw"):
+            read = functools.partial(with_imagecodecs, bits=bits, order=order)
+            yield name, path, form, "imagecodecs, on a bit stream", read
     tifffile.imwrite(folder / "a.tif", samples, compression="zlib", predictor=True)
     yield "TIFF, Deflate", folder / "a.tif", None, "tifffile", tifffile.imread
     fits.writeto(folder / "a.fits", samples)

@@ -47,13 +47,19 @@ def maker_tiff(data, shape, make, model, bits=16, more=None):
 BAYER_TAGS = {33421: (3, 2, 2), 33422: (1, 0, 1, 1, 2)}
 
 
-def nikon_notes(red, blue):
-    return {34665: {37500: b"Nikon\0\2\x10\0\0" + tiff({12: (5, red, blue, 1, 1)})}}
+def nikon_notes(red, blue, more=()):
+    return {34665: {37500: b"Nikon\0\2\x10\0\0" + tiff({12: (5, red, blue, 1, 1)} | dict(more))}}
 
 
-def nef(samples):
-    more = BAYER_TAGS | nikon_notes(2, 1.5)
+def nef(samples, merged=False):
+    more = BAYER_TAGS | nikon_notes(2, 1.5, {0xB0: struct.pack("<4s3I", b"0100", merged, 2, 0)})
     return maker_tiff(samples.tobytes(), samples.shape, "NIKON CORPORATION", "NIKON D810", 14, more)
+
+
+def canon(samples, merged=False):
+    notes = {34665: {37500: {0x4021: (4, 16, merged, 0, 2)}}}
+    more = BAYER_TAGS | notes | {50728: (5, 0.5, 1, 0.625)}
+    return maker_tiff(samples.tobytes(), samples.shape, "Canon", "Canon EOS 6D", 16, more)
 
 
 def small_nef(shape, luma, blue, red):

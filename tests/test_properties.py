@@ -4,6 +4,7 @@ RGBW_FUZZ_TRIALS makes the runs longer.
 """
 
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -128,6 +129,17 @@ def write_sample(name):
             OpcodeList1=opcode_list((4, bytes(8)), (5, bytes(12))),
             OpcodeList2=opcode_list((3, bytes(56)), (8, bytes(27) + b"\1\0\0\0\1" + bytes(12))),
         ),
+        "phone.dng": lambda: camera_dng(
+            name,
+            photo(24, 32),
+            DefaultUserCrop=(0, 0, 0.5, 1),
+            DefaultScale=(1, 1.5),
+            ColumnInterleaveFactor=2,
+            CalibrationIlluminant1=255,
+            IlluminantData1=struct.pack("<H4I", 0, 31, 100, 33, 100),
+            OpcodeList3=opcode_list((1, struct.pack(">I8d", 1, 0.9, 0.1, 0, 0, 0, 0, 0.5, 0.5))),
+            ProfileGainTableMap=struct.pack("<2I4dI7f", 1, 1, 1, 1, 0, 0, 2, *[0.2] * 5, 2, 1),
+        ),
         "jpeg.dng": lambda: write_dng(name, counts(), jpeg_tile=16),
         "own.tif": lambda: write_raw(name, simulate(photo(16, 16))),
         "stack.tif": lambda: tifffile.imwrite(name, [counts(8, 8)] * 2, compression="lzw"),
@@ -155,7 +167,7 @@ def write_sample(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["camera.dng", "jpeg.dng", "own.tif", "stack.tif", "packed.npy"]
+    ["camera.dng", "phone.dng", "jpeg.dng", "own.tif", "stack.tif", "packed.npy"]
     + [
         f"a.{suffix}"
         for suffix in ("png", "pgm", "npy", "bin", "fits", "ser", "toml", "txt", "jpg")

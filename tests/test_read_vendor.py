@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import camera_dng, counts, libraw_linear, sense, write_dng
 
 from rgbw_isp import Pipeline, read_raw
+from rgbw_isp.io.maker_notes import is_single_exposure
 from rgbw_isp.model.layouts import parse_layout
 
 CLASSIC = Pipeline().configure(demosaic={"method": "classic"})
@@ -18,6 +19,9 @@ OLD_KODAK_MATRIX = 10, 0, 1.6, -0.4, -0.2, 0, -0.3, 1.5, -0.2, 0, 0.1, -0.6, 1.5
 FILES = {
     "plain.nef": camera_files.nef(MOSAIC),
     "plain.raw": camera_files.nef(MOSAIC),
+    "merged.nef": camera_files.nef(MOSAIC, merged=True),
+    "plain.cr2": camera_files.canon(MOSAIC + 2048),
+    "merged.cr2": camera_files.canon(MOSAIC + 2048, merged=True),
     "grey.nef": camera_files.small_nef((64, 96), 1000, 2048, 2048),
     "coloured.nef": camera_files.small_nef((64, 96), 1000, 1900, 2200),
     "coloured.raw": camera_files.small_nef((64, 96), 1000, 1900, 2200),
@@ -41,6 +45,14 @@ def test_colours_are_libraws(tmp_path, name):
             theirs = raw.color_matrix[:, :3] @ theirs
     assert theirs.min() > 0.01 and (np.ptp(theirs) > 0.02) == ("grey" not in name)
     assert_allclose(CLASSIC.run(path, until="exposure").data[32, 48], theirs, rtol=0.02)
+
+
+@pytest.mark.parametrize(("suffix", "maker"), [("nef", "nikon"), ("cr2", "canon")])
+def test_only_a_whole_makers_note_can_rule_out_a_merged_exposure(suffix, maker):
+    plain, merged = (FILES[f"{name}.{suffix}"] for name in ("plain", "merged"))
+    assert is_single_exposure(plain, maker)
+    for length in range(MOSAIC.nbytes, len(merged) + 1):
+        assert not is_single_exposure(merged[:length], maker)
 
 
 def test_nikons_white_level_is_not_libraws_guess(tmp_path):

@@ -26,7 +26,7 @@ def train(
     force: Force = False,
 ) -> None:
     """Train a network. Run it again to resume a demosaicer's training."""
-    from rgbw_isp.base.atomic import check_output
+    from rgbw_isp.base.atomic import Claim
     from rgbw_isp.native.gpu import choose_device
     from rgbw_isp.training import demosaicing as demosaicer
     from rgbw_isp.training.upsampling import train_upsampler
@@ -41,10 +41,10 @@ def train(
         raise InputError("--batch and --crop are not for --model cnn and --model best")
     if model == "cnn" and start:
         raise InputError("--start takes a demosaicer's weights, which cnn cannot use")
-    check_output(output, force=force, inputs=[start] if start else [])
+    claim = Claim([output], force=force, inputs=[start] if start else [])
     place = choose_device(device)
     shared: dict[str, Any] = {"start": start, "data": data, "seed": seed, "device": place}
-    with progress_bar() as progress:
+    with claim.held(), progress_bar() as progress:
         if demosaics:
             demosaicer.train(output, steps, model=model, progress=progress, **sizes, **shared)
         else:

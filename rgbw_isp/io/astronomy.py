@@ -20,6 +20,7 @@ from rgbw_isp.model.profile import SensorProfile, Shot
 
 FITS_SUFFIXES = frozenset({".fits", ".fit", ".fts", ".fz"})
 _MOST_FITS_UNITS = 256
+_UNSIGNED_ZERO = 32768
 # A signature, a camera id, ColorID, a byte order, width, height, bits and frames; then observer,
 # instrument, telescope and two times.
 _SER_HEADER = struct.Struct("<14x4x6I40x40s40s16x")
@@ -50,6 +51,15 @@ def _fits_image(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     raise InputError(f"there is no image in its first {_MOST_FITS_UNITS} FITS units")
 
 
+def _start_of_unsigned_words(unit: Any) -> int | None:
+    """Where the samples lie, if they are in cameras' usual form, which needs only one pass."""
+    from astropy.io import fits
+
+    form = [unit.header.get(key, 1) for key in ("BITPIX", "BSCALE", "BZERO")]
+    is_usual = form == [16, 1, _UNSIGNED_ZERO] and not isinstance(unit, fits.CompImageHDU)
+    return unit.fileinfo()["datLoc"] if is_usual else None
+
+
 def _fits_tile(keys: dict[str, Any]) -> Tile | None:
     """BAYERPAT starts at the top left of the upright picture, less the offsets."""
     letters = str(keys.get("BAYERPAT", "")).strip().upper()
@@ -70,7 +80,7 @@ def _exif_date(text: Any) -> str | None:
 def open_fits(path: Path) -> RawFile:
     """An image, or a cube of frames. Without ROWORDER the rows run down, as cameras send them."""
     with _fits_image(path) as (unit, keys):
-        shape = tuple(unit.shape)
+        shape, start = tuple(unit.shape), _start_of_unsigned_words(unit)
     if len(shape) < 2:
         raise InputError("its FITS data has only one axis")
     *stack, height, width = shape
@@ -82,9 +92,13 @@ def open_fits(path: Path) -> RawFile:
     is_bottom_up = str(keys.get("ROWORDER", "")).strip().upper() == "BOTTOM-UP"
 
     def read(frame: int) -> np.ndarray:
-        with _fits_image(path) as (unit, _):
-            place = map(int, np.unravel_index(frame, stack)) if stack else ()
-            samples = unit.section[(*place, slice(None), slice(None))]
+        if start is not None:
+            words = np.memmap(path, ">u2", "r", start + 2 * frame * height * width, (height, width))
+            samples = np.asarray(words) ^ np.uint16(_UNSIGNED_ZERO)
+        else:
+            with _fits_image(path) as (unit, _):
+                place = map(int, np.unravel_index(frame, stack)) if stack else ()
+                samples = unit.section[(*place, slice(None), slice(None))]
         return samples[::-1] if is_bottom_up else samples
 
     sensor = SensorProfile(layout=tile, encoding="linear")

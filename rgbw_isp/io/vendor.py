@@ -9,6 +9,7 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_size
 from rgbw_isp.color.camera import D65, calibration_from_matrix
 from rgbw_isp.io.exif import exif_of, read_exif
+from rgbw_isp.io.maker_notes import is_single_exposure
 from rgbw_isp.io.source import RawFile
 from rgbw_isp.model.layouts import Tile, parse_layout
 from rgbw_isp.model.profile import Calibration, Exif, SensorProfile, Shot
@@ -24,6 +25,7 @@ SIGNATURES = (_PANASONIC, b"IIRO", b"IIRS", b"MMOR", b"FUJIFILM", b"\0MRM", b"II
 _PHASE_ONE = (b"IIII", b"MMMM")
 _BALANCING_MAKERS = ("canon", "nikon", "pentax", "ricoh")
 _CHANNEL_OF_COLOR = np.array([0, 1, 2, 1])  # LibRaw's colour 3 is the second green
+_HEAD_BYTES = 2**18
 _PERIODS = (2, 4, 6, 8, 16, 48)
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
 
@@ -99,8 +101,8 @@ def _rendered_matrix(raw: Any, block: np.ndarray | None, black: np.ndarray) -> n
                 for size, part in zip((height, width), window, strict=True)
             )
             samples[window] = (patch[_CHANNEL_OF_COLOR] + black)[block[np.ix_(rows, columns)]]
-    picture = _render(raw, half_size=True, use_camera_wb=True).astype(float)
-    shown = picture[len(picture) // 2, np.arange(1, 8, 2) * picture.shape[1] // 8]
+    picture = _render(raw, half_size=True, use_camera_wb=True)
+    shown = picture[len(picture) // 2, np.arange(1, 8, 2) * picture.shape[1] // 8].astype(float)
     return (shown[1:] - shown[0]).T
 
 
@@ -150,7 +152,7 @@ def open_vendor(path: Path) -> RawFile:
     import rawpy
 
     with path.open("rb") as file:
-        header = file.read(32)
+        head = file.read(_HEAD_BYTES)
         file.seek(0)
         raw = rawpy.imread(file)
     with raw:
@@ -163,21 +165,24 @@ def open_vendor(path: Path) -> RawFile:
             )
         block, black = _block_of_colors(raw), np.array(raw.black_level_per_channel)
         white, exif = _white_level(raw, black.max()), read_exif(path) or _libraws_exif(raw)
-        if block is not None and any(mark in header for mark in _PHASE_ONE):
+        if block is not None and any(mark in head[:32] for mark in _PHASE_ONE):
             samples, white, black = _corrected_by_libraw(raw, block), white - black.max(), black * 0
         layout: Any = block if block is None else Tile.from_indices(_CHANNEL_OF_COLOR[block])
         if raw.num_colors == 1:
             layout, neutral, calibration = parse_layout("mono"), np.ones(3), None
         else:
             # Small raws may be balanced, and so may these makers' multiple exposures.
-            may_be_balanced = block is None or exif.maker.startswith(_BALANCING_MAKERS)
+            may_be_balanced = block is None or (
+                exif.maker.startswith(_BALANCING_MAKERS)
+                and not is_single_exposure(head, exif.maker)
+            )
             neutral, calibration = _color(raw, block, black, may_be_balanced)  # type: ignore[assignment]
     sensor = SensorProfile(
         layout=layout,
         encoding="linear",
         black=black[:3].reshape(1, 1, 3) if block is None else black[block][..., None],
         white=white,
-        defects=samples == 0 if header.startswith(_PANASONIC) and black.min() else None,
+        defects=samples == 0 if head.startswith(_PANASONIC) and black.min() else None,
         calibrations=(calibration,) if calibration else None,
     )
     shot = Shot(

@@ -114,7 +114,6 @@ class Shot:
 
     frames: int = 1
     stack: Stack | None = None  # all the frames, if there are several
-    peak: None = None
     crop: Box | None = None
     orientation: int | None = None
     neutral: np.ndarray | None = None  # the sensor's RGB response to the scene's white

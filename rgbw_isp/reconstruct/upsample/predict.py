@@ -86,6 +86,6 @@ def upsample(
         raw = add_noise(target.replace(samples=image[0]), added, seed).replace(noise=None)
     # Lens shading correction lifts clipped samples above white, and they must stay there.
     raw = clipped(raw) if frame.clips and frame.raw.vignetting is None else raw
-    shot = dataclasses.replace(frame.shot, frames=1, peak=None, crop=None)
+    shot = dataclasses.replace(frame.shot, frames=1, stack=None, crop=None)
     finer = made_frame(raw, shot, frame.clips, frame.encoding)
     return finer.with_sensor(calibrations=frame.sensor.calibrations)
