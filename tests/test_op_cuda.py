@@ -1,5 +1,8 @@
 """What only CUDA has: streams, graphs and several devices."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 import twins
@@ -52,3 +55,30 @@ def test_device_that_is_not_the_current_one():
     assert_close(loss_and_gradient(*inputs), loss_and_gradient(*inputs, twins.loss))
     assert CFA.random(9, 9, device="cuda:1").to("cpu").indices.equal(CFA.random(9, 9).indices)
     assert torch.cuda.current_device() == 0
+
+
+FIRST_CALL = """
+import torch
+from rgbw_isp import CFA, mosaic, mosaic_loss
+
+table = torch.rand({filters}, {bands}, device="cuda", requires_grad=True)
+cfa = CFA.unchecked(torch.randint({filters}, (64, 64), device="cuda").byte(), table)
+rgb = torch.rand(2, {bands}, 64, 64, device="cuda", requires_grad=True)
+raw = torch.rand(2, 1, 64, 64, device="cuda")
+
+def step():
+    value = mosaic_loss(rgb, raw, cfa) + mosaic(rgb, cfa).sum()
+    return value.detach(), *torch.autograd.grad(value, (rgb, table))
+
+with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    captured = step()
+raw.uniform_()
+graph.replay()
+torch.testing.assert_close(captured, step())
+"""
+
+
+@pytest.mark.parametrize(("filters", "bands"), [(4, 3), (25, 31)])
+def test_a_graph_captures_the_very_first_call(filters, bands):
+    program = FIRST_CALL.format(filters=filters, bands=bands)
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -242,3 +242,23 @@ def test_wrong_arguments_are_named(change, message):
     arguments = dict(zip(("rgb", "raw", "cfa"), twins.problem(), strict=True))
     with pytest.raises((TypeError, ValueError), match=message):
         mosaic_loss(**arguments | change(arguments))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("bands", "dtype"), [(3, torch.float32), (3, torch.bfloat16), (5, torch.float64)]
+)
+def test_a_device_that_cannot_run_the_kernels(monkeypatch, device, layout, bands, dtype):
+    expected = CFA.random(9, 9, device=device).indices
+    for module in ("native.mosaic", "ops.patterns"):
+        monkeypatch.setattr(f"rgbw_isp.{module}.lacks_kernels", lambda tensor: True)
+        monkeypatch.setattr(f"rgbw_isp.{module}.queue_for", None)
+    rgb, raw, cfa = twins.problem(bands=bands, dtype=dtype, device=device, per_sample=True)
+    rgb = rgb.contiguous(memory_format=layout).requires_grad_()
+    check_against_twins(rgb, raw, cfa, torch.rand(5, 7, device=device))
+    losses = (
+        3 * mosaic_loss(rgb, raw, cfa, reduction="mean"),
+        3 * twins.loss(rgb.double(), raw, cfa) / 70,
+    )
+    assert_close(*((loss.float(), *torch.autograd.grad(loss, rgb)) for loss in losses))
+    assert CFA.random(9, 9, device=device).indices.equal(expected)

@@ -1,6 +1,7 @@
 """Checks and launchers of the mosaic kernels. No tensor reaches them without passing `check`.
 
-Each launcher has a `fake=True` form that only allocates, which is what tracing needs.
+Each launcher has a `fake=True` form that only allocates, which is what tracing needs. The
+`plain` forms use PyTorch's own ops, for exported programs and for GPUs that cannot run the kernels.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rgbw_isp.native import MAX_FILTERS, Queue, _core
+from rgbw_isp.native import MAX_FILTERS, Queue, _core, gpu, plain_mosaic
 
 # In the order of the enums in mosaic_args.h.
 _FORWARD, _ADJOINT, _RESPONSE_GRADIENT, _LOSS = range(4)
@@ -30,6 +31,10 @@ def has_color_table(responses: Tensor) -> bool:
 def real_dtype(image: Tensor) -> torch.dtype:
     """The dtype that the kernels calculate in."""
     return torch.float64 if image.dtype == torch.float64 else torch.float32
+
+
+def lacks_kernels(tensor: Tensor) -> bool:
+    return tensor.is_cuda and not gpu.runs_our_kernels(tensor.get_device())
 
 
 def queue_for(tensor: Tensor) -> Queue:
@@ -154,8 +159,13 @@ def _launch(
     )
 
 
-def forward(rgb: Tensor, indices: Tensor, responses: Tensor, *, fake: bool = False) -> Tensor:
+def forward(
+    rgb: Tensor, indices: Tensor, responses: Tensor, *, fake: bool = False, plain: bool = False
+) -> Tensor:
     check(rgb, None, indices, responses)
+    if plain or (not fake and lacks_kernels(rgb)):
+        raw = plain_mosaic.sense(rgb, indices, responses.to(real_dtype(rgb)))
+        return raw.to(rgb.dtype).contiguous()
     raw = rgb.new_empty((rgb.shape[0], 1, *rgb.shape[2:]))
     if not fake:
         _launch(_FORWARD, is_interleaved(rgb), rgb, raw, indices, responses)
@@ -163,9 +173,18 @@ def forward(rgb: Tensor, indices: Tensor, responses: Tensor, *, fake: bool = Fal
 
 
 def adjoint(
-    raw: Tensor, indices: Tensor, responses: Tensor, interleaved: bool, *, fake: bool = False
+    raw: Tensor,
+    indices: Tensor,
+    responses: Tensor,
+    interleaved: bool,
+    *,
+    fake: bool = False,
+    plain: bool = False,
 ) -> Tensor:
     check(None, raw, indices, responses)
+    if plain or (not fake and lacks_kernels(raw)):
+        rgb = plain_mosaic.spread(raw, indices, responses.to(real_dtype(raw))).to(raw.dtype)
+        return rgb if plain else _empty_rgb(raw, interleaved, rgb.shape[1]).copy_(rgb)
     rgb = _empty_rgb(raw, interleaved, responses.shape[1])
     if not fake:
         _launch(_ADJOINT, interleaved, rgb, raw, indices, responses)
@@ -173,10 +192,19 @@ def adjoint(
 
 
 def response_gradient(
-    rgb: Tensor, raw: Tensor, indices: Tensor, responses: Tensor, *, fake: bool = False
+    rgb: Tensor,
+    raw: Tensor,
+    indices: Tensor,
+    responses: Tensor,
+    *,
+    fake: bool = False,
+    plain: bool = False,
 ) -> Tensor:
     """The sum of raw * rgb over each filter's sites. `responses` only lends its shape and dtype."""
     check(rgb, raw, indices, responses)
+    if plain or (not fake and lacks_kernels(rgb)):
+        table = responses.to(real_dtype(rgb))
+        return plain_mosaic.correlate(rgb, raw, indices, table).to(responses.dtype)
     result = rgb.new_empty(responses.shape, dtype=real_dtype(rgb))
     if not fake:
         _launch(
@@ -204,6 +232,17 @@ class LossInputs(NamedTuple):
             )
 
 
+def _plain_loss(inputs: LossInputs, gradient: Tensor | None, scale: Tensor | float) -> Tensor:
+    rgb, raw, indices, responses, site_weights, weights, mean = inputs
+    table = responses.to(real_dtype(rgb))
+    sensed = plain_mosaic.sense(rgb, indices, table)
+    _, weight, residual = plain_mosaic.loss_terms(sensed, raw, indices, site_weights, weights)
+    weighted = weight * residual / (raw.numel() if mean else 1)
+    if gradient is not None:
+        gradient.copy_(plain_mosaic.spread(2 * scale * weighted, indices, table))
+    return (weight * residual**2).mean() if mean else (weighted * residual).sum()
+
+
 def loss(
     inputs: LossInputs, *, with_gradient: bool = False, fake: bool = False
 ) -> tuple[Tensor, Tensor | None]:
@@ -212,7 +251,9 @@ def loss(
     interleaved = is_interleaved(inputs.rgb)
     value = inputs.rgb.new_empty((), dtype=real_dtype(inputs.rgb))
     gradient = _empty_rgb(inputs.rgb, interleaved) if with_gradient else None
-    if not fake:
+    if not fake and lacks_kernels(inputs.rgb):
+        value = _plain_loss(inputs, gradient, 1)
+    elif not fake:
         _launch(_LOSS, interleaved, *inputs, result=value, gradient=gradient)
     return value, gradient
 
@@ -229,7 +270,9 @@ def loss_gradient(
         raise ValueError(f"the gradient's scale must be one number, not {tuple(scale.shape)}")
     interleaved = is_interleaved(inputs.rgb if unit_gradient is None else unit_gradient)
     gradient = _empty_rgb(inputs.rgb, interleaved) if unit_gradient is None else unit_gradient
-    if not fake:
+    if not fake and lacks_kernels(inputs.rgb):
+        _plain_loss(inputs, gradient, scale)
+    elif not fake:
         _launch(
             _LOSS,
             interleaved,

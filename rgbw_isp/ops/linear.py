@@ -54,7 +54,7 @@ def _differentiable(
 
     def call(*args: Any) -> Tensor:
         if is_exporting():
-            return rules.portable(*args)
+            return launcher(*args, plain=True)
         if torch.compiler.is_compiling():
             return op(*args)
         result = try_shortcut(Direct, tensors, *args)
@@ -63,18 +63,8 @@ def _differentiable(
     return call
 
 
-def _planes(indices: Tensor, responses: Tensor, image: Tensor) -> Tensor:
-    """(B, H, W) or (N, B, H, W): each site's response, in the dtype that the kernels use."""
-    return responses.to(kernels.real_dtype(image))[indices.long()].movedim(-1, -3)
-
-
 class _MosaicRules:
     linear_in, joins_batches = (0, 2), True
-
-    @staticmethod
-    def portable(rgb: Tensor, indices: Tensor, responses: Tensor) -> Tensor:
-        kernels.check(rgb, None, indices, responses)
-        return (_planes(indices, responses, rgb) * rgb).sum(1, keepdim=True).to(rgb.dtype)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -97,11 +87,6 @@ class _AdjointRules:
     linear_in, joins_batches = (0, 2), True
 
     @staticmethod
-    def portable(raw: Tensor, indices: Tensor, responses: Tensor, _: bool) -> Tensor:
-        kernels.check(None, raw, indices, responses)
-        return (_planes(indices, responses, raw) * raw).to(raw.dtype)
-
-    @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         raw, indices, responses, _ = inputs
         ctx.save_for_backward(raw if responses.requires_grad else None, indices, responses)
@@ -119,12 +104,6 @@ class _AdjointRules:
 
 class _ResponseGradientRules:
     linear_in, joins_batches = (0, 1), False
-
-    @staticmethod
-    def portable(rgb: Tensor, raw: Tensor, indices: Tensor, responses: Tensor) -> Tensor:
-        products = (rgb * raw).movedim(1, -1).flatten(0, 2).to(responses.dtype)
-        rows = indices.expand(raw[:, 0].shape).flatten().long()
-        return torch.zeros_like(responses).index_add(0, rows, products)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

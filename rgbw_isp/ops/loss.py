@@ -9,6 +9,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.native.mosaic import LossInputs
+from rgbw_isp.native.plain_mosaic import loss_terms
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.library import define_op, has_plain_memory, is_exporting, try_shortcut
 from rgbw_isp.ops.linear import check_arguments, correlate, sense, spread
@@ -20,17 +21,8 @@ _ONLY_RGB = True, *(False,) * 7
 def _terms(inputs: LossInputs) -> tuple[Tensor, Tensor, Tensor]:
     """Each site's filter weight, whole weight and residual, from differentiable parts."""
     rgb, raw, indices, responses, site_weights, weights, _ = inputs
-    real = kernels.real_dtype(rgb)
-    residual = sense(rgb.to(real), indices, responses) - raw.to(real)
-    if all(weight == weights[0] for weight in weights):
-        filter_weight = residual.new_full((), weights[0])
-    else:
-        table = torch.stack([residual.new_full((), weight) for weight in weights])
-        filter_weight = table[indices.long()].unsqueeze(-3)
-    weight = filter_weight
-    if site_weights is not None:
-        weight = filter_weight * torch.where(filter_weight == 0, 0, site_weights)
-    return filter_weight, weight, torch.where((weight == 0) & ~residual.isfinite(), 0, residual)
+    sensed = sense(rgb.to(kernels.real_dtype(rgb)), indices, responses)
+    return loss_terms(sensed, raw, indices, site_weights, weights)
 
 
 class _LossRules:

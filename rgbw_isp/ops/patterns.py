@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.native import MAX_FILTERS, cpu_queue, random_cfa
-from rgbw_isp.native.mosaic import queue_for
+from rgbw_isp.native.mosaic import lacks_kernels, queue_for
 from rgbw_isp.ops.library import define_op, is_exporting
 
 Device = torch.device | str | int | None
@@ -53,11 +53,12 @@ def draw_seeded(pattern: str, size: tuple[int, int], window: Box, device: Device
     rule, shape = json.loads(pattern), (window.height, window.width)
 
     def draw(first: int) -> Tensor:
-        if is_exporting():  # tensors have no memory then, but an array becomes a constant
+        part = torch.empty(shape, dtype=torch.uint8, device=device)
+        # In an export, tensors have no memory, but an array becomes a constant.
+        if is_exporting() or lacks_kernels(part):
             array = np.empty(shape, np.uint8)
             random_cfa.fill(cpu_queue(), array.ctypes.data, size, window, **rule, first=first)
-            return torch.from_numpy(array).to(device=device)
-        part = torch.empty(shape, dtype=torch.uint8, device=device)
+            return torch.from_numpy(array).to(part.device)
         random_cfa.fill(queue_for(part), part.data_ptr(), size, window, **rule, first=first)
         return part
 
