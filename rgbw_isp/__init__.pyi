@@ -22,6 +22,7 @@ from .pipeline import Pipeline as Pipeline
 from .pipeline.job import Outcome as Outcome
 from .pipeline.stages.reading import read_raw as read_raw
 from .reconstruct.demosaic import demosaic as demosaic
+from .reconstruct.learned.layer import Demosaicer as Demosaicer
 from .reconstruct.paper.recipe import PaperRecipe as PaperRecipe
 from .reconstruct.upsample.predict import upsample as upsample
 from .simulation.ideal import simulate as simulate

@@ -9,6 +9,9 @@ from rgbw_isp.nn.filters import gaussian_blur, halve
 from rgbw_isp.nn.smooth_color import enlarge, smooth_colors
 from rgbw_isp.ops.sites import Sites
 
+# Too small to change a feature. It keeps a root's derivative finite where there is no noise.
+_LEAST_VARIANCE = 1e-36
+
 
 class Features(NamedTuple):
     """(N, C, H, W) planes. The first of `inputs` is `(raw - response · base) / contrast`."""
@@ -46,7 +49,7 @@ def describe_sites(sites: Sites, limit: float | None) -> Features:
         residual,
         1.5 * exact.response * residual,
         2 * exact.response - 2 / 3,
-        1.5 * variance.sqrt() / contrast,
+        1.5 * variance.clamp(min=_LEAST_VARIANCE).sqrt() / contrast,
         enlarge(coarse if limit is None else coarse.clamp(-limit, limit)),
         sites.bound,
         0.5 * above_base * (sites.bound > 0),

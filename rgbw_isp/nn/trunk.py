@@ -4,7 +4,7 @@ After each of its blocks it proposes an image and is shown how that image disagr
 samples, like a step of gradient descent on the mosaic loss.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,22 +13,30 @@ from torch.nn import functional
 
 from rgbw_isp.native.packing import FEATURES, check_sizes
 from rgbw_isp.ops.conv import conv3x3, to_first, to_last
+from rgbw_isp.ops.library import has_plain_memory, is_exporting
 
 # From a proposed image to the direction in which the samples pull it. Both are (3, 4, cells).
 Descent = Callable[[Tensor], Tensor]
 
 
+def _reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    # Only by way of one dimension can torch.export prove that this suits every image size.
+    return (tensor.flatten() if is_exporting() else tensor).reshape(shape)
+
+
 def fold(images: list[Tensor]) -> Tensor:
     """(N, C, H, W) images as one matrix: a row for each channel and place in a 2x2 cell."""
+    batch, _, height, width = images[0].shape
+    shapes = [(batch, image.shape[1], height // 2, 2, width // 2, 2) for image in images]
     cells = [
-        i.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(1, 3, 5, 0, 2, 4) for i in images
+        _reshaped(*pair).permute(1, 3, 5, 0, 2, 4) for pair in zip(images, shapes, strict=True)
     ]
     return torch.cat(cells).flatten(0, 2).flatten(1)
 
 
 def _overwritten(state: Tensor) -> Tensor | None:
     """An `out` argument. Without gradients, updating in place spares a trip through memory."""
-    return None if torch.is_grad_enabled() else state
+    return state if not torch.is_grad_enabled() and has_plain_memory(state) else None
 
 
 class Block(nn.Module):
@@ -96,7 +104,7 @@ class Trunk(nn.Module):
         cells = state.reshape(batch, height // 2, 2, width // 2, 2 * channels)
         coarse = self.up(self.coarse(self.down(cells.transpose(2, 3).flatten(3))))
         change = coarse.unflatten(3, (2, -1)).transpose(2, 3)
-        return torch.add(cells, change, out=_overwritten(cells)).reshape(state.shape)
+        return _reshaped(torch.add(cells, change, out=_overwritten(cells)), state.shape)
 
     def propose(self, inputs: list[Tensor], descent: Descent) -> tuple[Tensor, Tensor, Tensor]:
         """From (N, C, H, W) planes, FEATURES in all, to a detail image, a trust and the state.

@@ -50,7 +50,7 @@ class Levels(NamedTuple):
 
     def at_sites(self, raw: Tensor, indices: Tensor) -> "Levels":
         """Levels that broadcast to (N, 1, H, W) `raw`, in its dtype."""
-        return Levels(*(_at_sites(level.to(raw), raw, indices) for level in self))
+        return Levels(*(at_sites(level.to(raw), raw, indices) for level in self))
 
 
 _PAIRS = [[True, True], [True, False], [False, True]]
@@ -80,7 +80,8 @@ def _as_level(given: Tensor | np.ndarray | float, cfa: CFA) -> Tensor:
     return level
 
 
-def _at_sites(level: Tensor, raw: Tensor, indices: Tensor) -> Tensor:
+def at_sites(level: Tensor, raw: Tensor, indices: Tensor) -> Tensor:
+    """One of the forms that `Levels` holds, as a tensor that broadcasts to `raw`."""
     if level.ndim == 1 and level.shape[0] > 1:
         ones = raw.new_ones((indices.shape[0] if indices.ndim == 3 else 1, *raw.shape[1:]))
         return spread(ones, indices, level[:, None], False)

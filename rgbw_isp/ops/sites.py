@@ -11,12 +11,22 @@ from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.model.windows import mirrored_part
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.noise import Generator, draw_noise
+from rgbw_isp.ops.linear import spread
+from rgbw_isp.ops.noise import Generator, at_sites, draw_noise
 
 
 def window(plane: np.ndarray, box: Box, device: torch.device) -> Tensor:
     """A copy of `mirrored_part` on the device."""
     return torch.from_numpy(mirrored_part(plane, box).copy()).to(device)
+
+
+def _total_magnitude(responses: Tensor) -> Tensor:
+    """(K, 1) sums of magnitudes, with the corner at zero rounded off on its negative side.
+
+    Most filters have a zero, where the gradient must be that of letting some light through.
+    """
+    negative = (-responses).clamp(min=0)
+    return (responses + 2 * negative * (1e3 * negative).clamp(max=1) ** 2).sum(1, keepdim=True)
 
 
 class Sites(NamedTuple):
@@ -40,23 +50,27 @@ class Sites(NamedTuple):
         cls, raw: Tensor, cfa: CFA, noise: Tensor, missing: Tensor | None = None
     ) -> "Sites":
         """From (N, 1, H, W) `raw`, a `Noise.table`, and a mask of sites to ignore."""
-        gain = cfa.responses.abs().sum(1, keepdim=True)
-        scale = torch.where(gain > 0, 1 / gain, 0)
-        table = torch.cat(
-            [scale, cfa.responses * scale, noise[:, :1] * scale**2, noise[:, 1:] * scale], 1
-        )
-        indices = cfa.indices.int().expand(len(raw), -1, -1)
-        planes = (
-            table.T.contiguous()
-            .index_select(1, indices.flatten())
-            .view(6, *indices.shape)
-            .transpose(0, 1)
-        )
-        planes[:, :1] *= raw
+        read_variance, shot = (at_sites(column, raw, cfa.indices) for column in noise.unbind(1))
+        return cls.from_planes(raw, cfa, read_variance, shot, missing)
+
+    @classmethod
+    def from_planes(
+        cls, raw: Tensor, cfa: CFA, read_variance: Tensor, shot: Tensor, missing: Tensor | None
+    ) -> "Sites":
+        """As `describe`, with a noise that broadcasts to `raw`."""
+        responses = cfa.responses.to(raw.dtype)
+        gain = _total_magnitude(responses)
+        table = (gain > 0) / torch.where(gain > 0, gain, 1)
+        present = torch.ones_like(raw)
         if missing is not None:
-            planes.masked_fill_(missing, 0)
+            raw, present = raw.masked_fill(missing, 0), present.masked_fill(missing, 0)
+        scale, response = (
+            spread(present, cfa.indices, t, False) for t in (table, responses * table)
+        )
         flawless = raw.new_zeros(()).expand(raw.shape)
-        return cls._make([*planes.split([1, 3, 1, 1], 1), flawless, flawless])
+        return cls(
+            raw * scale, response, read_variance * scale**2, shot * scale, flawless, flawless
+        )
 
     @classmethod
     def of(cls, raw: RawImage, box: Box, device: torch.device) -> "Sites":
