@@ -3,7 +3,7 @@
 import typer
 
 from rgbw_isp.base.version import VERSION
-from rgbw_isp.cli import measuring, raws, simulating, training
+from rgbw_isp.cli import exporting, measuring, raws, simulating, training
 
 app = typer.Typer(
     add_completion=False,
@@ -22,8 +22,17 @@ for command in (
     measuring.compare,
     measuring.evaluate,
     training.train,
+    exporting.export,
 ):
     app.command()(command)
+
+
+def _gpu_status() -> str:
+    from rgbw_isp.native.gpu import choose_device, runs_our_kernels
+
+    if choose_device("auto") != "cuda":
+        return "not in use (PyTorch finds no GPU)"
+    return "in use" if runs_our_kernels(0) else "not in use (the GPU or its driver is too old)"
 
 
 def _show_version(wanted: bool) -> None:
@@ -34,10 +43,7 @@ def _show_version(wanted: bool) -> None:
         print(f"rgbw-isp {VERSION}")
         print(f"CPU kernels: {native.instruction_set()}")
         if cuda:
-            from rgbw_isp.native.gpu import choose_device
-
-            in_use = choose_device("auto").type == "cuda"
-            cuda += ", in use" if in_use else ", not in use (PyTorch finds no GPU)"
+            cuda += f", {_gpu_status()}"
         print(f"CUDA kernels: {f'built with CUDA {cuda}' if cuda else 'not built'}")
         raise typer.Exit
 
