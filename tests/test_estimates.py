@@ -144,23 +144,31 @@ def test_automatic_exposure_keeps_a_good_photograph_and_lifts_a_dark_one(name):
     assert auto_stops(light / 16) == pytest.approx(4, abs=0.5)
 
 
+def test_automatic_exposure_leaves_paper_white():
+    page = np.full((128, 128, 3), 0.85)
+    page[::16], page[60:68, 20:100] = 0.6, 0.04
+    assert abs(auto_stops(page)) < 0.5
+
+
 def test_automatic_exposure_leaves_night_dark():
     night = photo() ** 2.2 / 40
     night[20:28, 20:28] = 1
     assert abs(auto_stops(night)) < 0.5
 
 
-def test_a_chart_gives_the_balance_and_a_matrix_that_keeps_highlights_white():
+@pytest.mark.parametrize("mode", ["rebuild", "clip"])
+def test_a_chart_gives_the_balance_and_a_matrix_that_keeps_highlights_white(mode):
     scene = np.full((50, 70, 3), 9.0)
     scene[5:45, 5:65] = 0.7 * reference_colors().reshape(4, 6, 3).repeat(10, 0).repeat(10, 1)
     stages = [
         WhiteBalance(gains=(1.1, 1, 2.6)),
-        Highlights(),
+        Highlights(mode=mode),
         ColorMatrix(chart=[(5, 5), (65, 5), (65, 45), (5, 45)]),
     ]
     camera = (scene @ SRGB_TO_CAMERA.T).clip(max=1).astype("f4")
     frame = Pipeline(stages).run(Frame(Kind.SENSOR_RGB, camera))
     assert_allclose(frame.matrix.sum(1), 1)
+    assert mode == "clip" or frame.gains.min() == 1
     assert_allclose(frame.gains / frame.gains[1], 1 / SRGB_TO_CAMERA.sum(1), rtol=0.01)
     assert_allclose(frame.data[0, 0] / frame.data[0, 0, 1], 1, atol=1e-4)
 

@@ -33,5 +33,7 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:  # decoders raise every type there is on a damaged file
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror.lower()}") from None
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        text = error.args[0] if len(error.args) == 1 else error
+        text = text.decode(errors="replace") if isinstance(text, bytes) else error  # as LibRaw's is
+        detail = " ".join(str(text).split())[:120] or type(error).__name__
         raise InputError(f"{path}: the file is truncated or damaged ({detail})") from error

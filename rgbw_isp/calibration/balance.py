@@ -97,5 +97,8 @@ def estimate_exposure(frame: Frame) -> float:
     bright, brightest = np.log2(0.95 / np.quantile(colors.max(1), (0.99, 0.999)))
     # Glints may stay clipped, and no highlight is worth darkening the mid-tones for.
     to_white = max(brightest, min(max(bright, to_grey), 0))
-    contrast = np.ptp(np.log2(np.quantile(light, (0.05, 0.95))))
-    return float(np.clip(min(to_white, to_grey + 0.6 * max(contrast - 2.3, 0)), -4, 8))
+    darkest, dark, pale, palest = np.log2(np.quantile(light, (0.01, 0.05, 0.95, 0.99)))
+    by_mid_tones = to_grey + 0.6 * max(pale - dark - 2.3, 0)
+    if by_mid_tones < 0:  # a bright scene with dark details is snow or paper, and stays bright
+        by_mid_tones *= np.interp(palest - darkest, (1.5, 3), (1, 0))
+    return float(np.clip(min(to_white, by_mid_tones), -4, 8))

@@ -80,6 +80,19 @@ def _with_highlights(frame: Frame) -> Frame:
     return frame.then(highlights_step(levels, frame.shading))
 
 
+def _rebalanced(frame: Frame, gains: np.ndarray) -> Frame:
+    """What clipped is white under the old balance, and must be under the new one too."""
+    if frame.highlights == "clip":
+        level = frame.gains.min() * frame.saturation
+        return _balanced(frame, Fact(gains, "estimate")).then(
+            clip_step(np.full(3, level), frame.shading)
+        )
+    # As bright as if this balance had been the only one.
+    total = frame.gains * gains / (frame.gains * gains).min()
+    frame = frame.then(matrix_step(np.diag(total / frame.gains)), gains=total)
+    return _with_highlights(frame.noting(white_balance=Fact(total, "estimate")))
+
+
 class Highlights(Stage):
     """Keep clipped colours from turning pink: "rebuild" them from the other channels, or "clip"."""
 
@@ -119,9 +132,7 @@ class ColorMatrix(Stage):
         if self.chart:
             corners, levels = np.reshape(self.chart, (4, 2)), frame.gains * frame.saturation
             fit = chart.fit_matrix(frame.data, corners, levels)
-            # What clipped is white under the old balance, and must be under the chart's too.
-            frame = _with_highlights(_balanced(frame, Fact(fit.gains, "estimate")))
-            frame = frame.noting(chart_delta_e=Fact(fit.error, "estimate"))
+            frame = _rebalanced(frame, fit.gains).noting(chart_delta_e=Fact(fit.error, "estimate"))
             chosen = Fact(fit.matrix, "estimate")
         elif calibrations and not self.matrix:
             chosen = Fact(camera.balanced_to_srgb(calibrations, 1 / frame.gains), source)
