@@ -47,21 +47,31 @@ def simulate(
     scene_pitch: float | None = Option(
         None, min=0.01, help="With --sensor: a photo's pixel, in micrometres. Default: 1.4."
     ),
+    flaws: list[str] | None = Option(
+        None,
+        metavar="FLAW",
+        help="all, defects, banding, gains, crosstalk, white_error, infrared, or KEY=VALUE. "
+        "Repeatable.",
+    ),
     seed: int = Option(0, help="Seeds the CFA and the noise."),
     force: Force = False,
 ) -> None:
     """Turn a photograph into a noisy mosaic that describes itself."""
     import rgbw_isp
     from rgbw_isp.color.spaces import decode_srgb
+    from rgbw_isp.simulation.flaws import Flaws
     from rgbw_isp.simulation.physical import SCENE_PITCH
 
     cfa = cfa or ("grbg" if sensor else "random")
     layout, white = _describe_filters(cfa, white_response, seed, output, [photo], force)
+    faults = Flaws.parse(flaws) if flaws else None
     if sensor:
         if noise not in (None, "none"):
             raise InputError("a physical sensor makes its own noise: --noise can only be none")
         settings = dict(setting.partition("=")[::2] for setting in sensor if setting != "default")
-        camera = rgbw_isp.Sensor.from_config({"cfa": layout, "white_response": white} | settings)
+        camera = rgbw_isp.Sensor.from_config(
+            {"cfa": layout, "white_response": white, "flaws": faults} | settings
+        )
         scene = decode_srgb(rgbw_isp.read_photo(photo))
         raw = camera.capture(scene, scene_pitch or SCENE_PITCH, noisy=noise is None, seed=seed)
     elif scene_pitch:
@@ -71,7 +81,14 @@ def simulate(
         scene = decode_srgb(rgb) if linear else rgb
         encoding: Any = "linear" if linear else "srgb"
         raw = rgbw_isp.simulate(
-            scene, layout, model, seed=seed, white_response=white, encoding=encoding, clip=clip
+            scene,
+            layout,
+            model,
+            seed=seed,
+            white_response=white,
+            encoding=encoding,
+            clip=clip,
+            flaws=faults,
         )
     rgbw_isp.write_raw(output, raw, force=force)
     print(output)
@@ -96,7 +113,7 @@ def upsample(
     import rgbw_isp
 
     seed = getattr(pipeline["demosaic"], "seed", 0)
-    inputs = [raw, *filter(None, [weights]), *(p for s in pipeline for p in s.input_files())]
+    inputs = [raw, *filter(None, [weights]), *pipeline.input_files()]
     layout, white = _describe_filters(to_cfa, to_white_response, seed, output, inputs, force)
     labels = [stage.label for stage in pipeline]
     with notes(), progress_bar() as progress:

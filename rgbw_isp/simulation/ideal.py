@@ -14,6 +14,7 @@ from rgbw_isp.model.profile import Encoding, SensorProfile, Shot
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.ops import SensorNoise, mosaic
 from rgbw_isp.ops.cfa import CFA
+from rgbw_isp.simulation.flaws import Flaws
 
 
 def check_scene(rgb: np.ndarray) -> None:
@@ -63,11 +64,13 @@ def simulate(
     white_response: Sequence[float] | None = None,
     encoding: Encoding = "srgb",
     clip: bool = False,
+    flaws: Flaws | str | None = None,
 ) -> Frame:
     """Mosaic (H, W, 3) floats in 0..1 and add noise.
 
     `encoding` says what the values are, so that processing encodes them exactly once. With
-    `clip`, samples stop at white, as a real sensor's do.
+    `clip`, samples stop at white, as a real sensor's do. `flaws` is a `Flaws`, or the words of
+    `--flaws`. The frame does not say which flaws it has.
 
     >>> frame = simulate(np.full((2, 2, 3), [0.5, 0.25, 0.125]), "rggb", "none")
     >>> frame.data.tolist()
@@ -75,5 +78,10 @@ def simulate(
     """
     check_scene(rgb)
     layout = parse_layout(cfa, seed) if isinstance(cfa, str) else cfa
-    raw = add_noise(sense(rgb, layout, white_response), Noise.parse(noise), seed)
+    raw = sense(rgb, layout, white_response)
+    if flaws:
+        flaws = Flaws.parse(flaws)
+        raw = flaws.read_out(add_noise(flaws.collected(raw, rgb), Noise.parse(noise), seed), seed)
+    else:
+        raw = add_noise(raw, Noise.parse(noise), seed)
     return made_frame(clipped(raw) if clip else raw, Shot(neutral=np.ones(3)), clip, encoding)

@@ -3,7 +3,14 @@
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.parameters import Parameters, Typed
@@ -14,6 +21,7 @@ from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.profile import Shot
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.simulation import optics
+from rgbw_isp.simulation.flaws import Flaws
 from rgbw_isp.simulation.ideal import check_scene, clipped, made_frame, sense
 
 # The size on the sensor of one pixel of a scene, in micrometres.
@@ -51,6 +59,8 @@ class Sensor(Parameters):
     bits: int | None = Field(default=None, ge=1, le=16)
     exposure: NonNegativeFloat | None = None  # volts for a scene value of 1; None is automatic
     serial_number: int = Field(default=0, ge=0)  # seeds a random CFA, the DSNU and the PRNU
+    # A `Flaws`, or the words of `--flaws`. Its own serial number seeds its patterns.
+    flaws: Annotated[Flaws | None, BeforeValidator(lambda w: Flaws.parse(w) if w else None)] = None
 
     def finer(self, ratio: float = 2, **changes: Any) -> Self:
         """This sensor with pixels `ratio` times smaller, at the same fill factor."""
@@ -123,13 +133,21 @@ class Sensor(Parameters):
         return np.rint(volts / step) * step if step else volts
 
     def record(self, light: np.ndarray, *, noisy: bool = True, seed: int = 0) -> Frame:
-        """The raw for `light`. Its data is volts above the mean dark level, over the swing."""
+        """The raw for `light`. Its data is volts above the mean dark level, over the swing.
+
+        Without `noisy` it has neither noise nor flaws.
+        """
         ideal, exposure = self._filtered(light), self.exposed_for(light).exposure or 0.0
-        volts = ideal.samples * exposure
+        volts, flaws = ideal.samples * exposure, self.flaws if noisy else None
+        if flaws:
+            scale = exposure / self.voltage_swing
+            signal = flaws.collected(ideal.replace(samples=ideal.samples * scale), light * scale)
+            volts = signal.samples * self.voltage_swing
         volts = self._noisy_volts(volts, seed) if noisy else volts
         raw = ideal.replace(
             samples=volts / self.voltage_swing, noise=self.noise if noisy else Noise()
         )
+        raw = flaws.read_out(raw, seed) if flaws else raw
         neutral = self.matrix.sum(1, dtype=float)
         calibration = calibration_from_matrix(np.linalg.inv(self.matrix) * neutral, neutral)
         frame = made_frame(clipped(raw), Shot(neutral=neutral), clips=True)
