@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from samples import contents, counts, photo
 
-from rgbw_isp import cpsnr, native, read_photo, read_raw
+from rgbw_isp import Pipeline, cpsnr, native, read_photo, read_raw
 
 
 def test_the_main_job(run):
@@ -122,7 +122,7 @@ def test_printed_config_reproduces_the_run(run):
 
 def test_dump_writes_every_stage(run):
     run("process raw.tiff -o out.tif --method classic --dump stages")
-    assert len(list(Path("stages").iterdir())) == 16
+    assert len(list(Path("stages").iterdir())) == len(Pipeline().stages)
     assert np.array_equal(tifffile.imread("stages/02-levels.tif"), read_raw("raw.tiff").data)
     assert np.allclose(tifffile.imread("stages/15-encode.tif"), read_photo("out.tif"), atol=1e-5)
 

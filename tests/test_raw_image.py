@@ -62,7 +62,7 @@ def test_a_box_turns_with_its_image(orientation):
 
 
 def test_corrections_follow_their_sites_through_a_crop_and_a_turn(phone_dng):
-    correct, frame = [RepairDefects(), LensShading()], read_raw(phone_dng)
+    correct, frame = [RepairDefects(detect=False), LensShading()], read_raw(phone_dng)
     usual = Pipeline([*correct, Crop(), Orient()]).run(frame)
     early = Pipeline([Orient(), Crop(), *correct]).run(frame)
     assert_allclose(early.data, usual.data, rtol=1e-4)

@@ -83,9 +83,46 @@ auto fill_sites(Fields& fields) {
   return on_cpu(&CpuKernels::fill_sites, raw_image(fields), fields.get<bool*>("mask"));
 }
 
-auto find_defects(Fields& fields) {
-  return on_cpu(&CpuKernels::find_defects, raw_image(fields), fields.get<float>("threshold"),
-                fields.get<bool*>("mask"));
+auto score_defects(Fields& fields) {
+  DefectArgs args{};
+  args.raw = raw_image(fields), RGBW_READ(sensitivities), RGBW_READ(scores);
+  return on_cpu(&CpuKernels::score_defects, args);
+}
+
+auto correct_readout(Fields& fields) {
+  ReadoutArgs args{};
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(samples), RGBW_READ(period), RGBW_READ(gains);
+  RGBW_READ(crosstalk), RGBW_READ(row_offsets), RGBW_READ(column_offsets);
+  RGBW_READ(high), RGBW_READ(output);
+  return on_cpu(&CpuKernels::correct_readout, args);
+}
+
+auto cell_means(Fields& fields) {
+  CellArgs args{};
+  args.raw = raw_image(fields), RGBW_READ(side), RGBW_READ(guide), RGBW_READ(high),
+  RGBW_READ(means);
+  return on_cpu(&CpuKernels::cell_means, args);
+}
+
+auto line_moments(Fields& fields) {
+  LineArgs args{};
+  args.raw = raw_image(fields), RGBW_READ(down), RGBW_READ(segments), RGBW_READ(length);
+  RGBW_READ(starts), RGBW_READ(moments);
+  return on_cpu(&CpuKernels::line_moments, args);
+}
+
+auto blur(Fields& fields) {
+  BlurArgs args{};
+  RGBW_READ(height), RGBW_READ(width), RGBW_READ(input), RGBW_READ(reach), RGBW_READ(taps);
+  RGBW_READ(output);
+  return on_cpu(&CpuKernels::blur, args);
+}
+
+auto rescale_filter(Fields& fields) {
+  RescaleArgs args{};
+  args.raw = raw_image(fields), RGBW_READ(filter), RGBW_READ(side), RGBW_READ(offset);
+  RGBW_READ(gains), RGBW_READ(output);
+  return on_cpu(&CpuKernels::rescale_filter, args);
 }
 
 auto develop(Fields& fields) {
@@ -121,7 +158,12 @@ PYBIND11_MODULE(_core, module) {
   define_kernel(module, "random_cfa", rgbw::random_cfa);
   define_kernel(module, "classic", classic);
   define_kernel(module, "fill_sites", fill_sites);
-  define_kernel(module, "find_defects", find_defects);
+  define_kernel(module, "score_defects", score_defects);
+  define_kernel(module, "correct_readout", correct_readout);
+  define_kernel(module, "cell_means", cell_means);
+  define_kernel(module, "line_moments", line_moments);
+  define_kernel(module, "blur", blur);
+  define_kernel(module, "rescale_filter", rescale_filter);
   define_kernel(module, "develop", develop);
   define_kernel(module, "network", network);
   define_kernel(module, "norm", rgbw::norm);

@@ -2,6 +2,7 @@
 #include "cpu/kernels.h"
 
 #include "cpu/classic.h"
+#include "cpu/corrections.h"
 #include "cpu/defects.h"
 #include "cpu/develop.h"
 #include "cpu/mosaic.h"
@@ -25,7 +26,12 @@ const CpuKernels RGBW_INSTRUCTION_SET = {
     run_norm_gradient,
     run_classic,
     run_fill_sites,
-    run_find_defects,
+    run_score_defects,
+    run_correct_readout,
+    run_cell_means,
+    run_line_moments,
+    run_blur,
+    run_rescale_filter,
     run_develop,
     run_network,
 };

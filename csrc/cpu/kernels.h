@@ -3,6 +3,7 @@
 
 #include "common/mosaic_args.h"
 #include "common/random_cfa.h"
+#include "cpu/correction_args.h"
 #include "cpu/network_args.h"
 
 namespace rgbw {
@@ -32,16 +33,6 @@ struct NormArgs {
   int channels, margin;
   float slope;
   float *image, *gradient, *output, *factors, *sums;
-};
-
-// A dense float32 mosaic. Every index is below `filters`.
-struct RawImage {
-  int64_t height, width;
-  float* samples;
-  const uint8_t* indices;
-  int filters;
-  const float* responses;  // (filters, 3)
-  const float* noise;      // (filters, 2): read variance and shot factor
 };
 
 enum class PixelStepKind {
@@ -83,7 +74,12 @@ struct CpuKernels {
   void (*norm_gradient)(const NormArgs&, int threads);
   void (*classic)(const RawImage&, const float* gains, float* planar_rgb, int threads);
   void (*fill_sites)(const RawImage&, const bool* mask, int threads);
-  void (*find_defects)(const RawImage&, float threshold, bool* mask, int threads);
+  void (*score_defects)(const DefectArgs&, int threads);
+  void (*correct_readout)(const ReadoutArgs&, int threads);
+  void (*cell_means)(const CellArgs&, int threads);
+  void (*line_moments)(const LineArgs&, int threads);
+  void (*blur)(const BlurArgs&, int threads);
+  void (*rescale_filter)(const RescaleArgs&, int threads);
   void (*develop)(const DevelopArgs&, int threads);
   void (*network)(const NetworkArgs&);
 };

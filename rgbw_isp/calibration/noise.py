@@ -8,13 +8,18 @@ in them, and the middle band shows how much of that measurement is really textur
 
 import numpy as np
 
+from rgbw_isp.base.notes import note
+from rgbw_isp.calibration import clipping
+from rgbw_isp.calibration.area import picture_area
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
+from rgbw_isp.calibration.estimate import Estimate
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.raw_image import RawImage
 
 _SIDE = 8
 _MOST_BLOCKS = 3600
 _BRIGHTNESS_BINS = 8
+_MOST_TIES = 20
 # The share of a photograph's middle-band texture power that remains in the high band.
 _TEXTURE_FALL_OFF = 0.4
 # Clean photographs hold white grain up to about this share of their mean level, or this sigma if
@@ -22,6 +27,11 @@ _TEXTURE_FALL_OFF = 0.4
 _GRAIN_SHARE, _GRAIN_SIGMA = 0.02, 0.006
 # Texture grows with brightness as shot noise does, so that model must fit better by this much.
 _SHOT_EVIDENCE = 0.015
+
+UNMEASURED_NOISE = (
+    "no part of the frame shows its noise, so it is taken as having none. Pass --noise if that is "
+    "wrong"
+)
 
 
 def _cosine_basis() -> tuple[np.ndarray, np.ndarray]:
@@ -35,9 +45,15 @@ def _cosine_basis() -> tuple[np.ndarray, np.ndarray]:
 _BASIS, _FREQUENCY = _cosine_basis()
 
 
-def _unclipped(blocks: np.ndarray) -> np.ndarray:
-    """Clipping hides noise. It shows as many samples at the very top or bottom."""
-    return ((blocks == blocks.max()) | (blocks == blocks.min())).sum(1) < 3
+def _shows_noise(blocks: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """Clipping and paint hide noise. They show as many samples at a block's very top or bottom.
+
+    The samples that are `cut` off at black do not count, unless they leave too few.
+    """
+    at_ends = (blocks == blocks.max(1, keepdims=True)) | (blocks == blocks.min(1, keepdims=True))
+    at_limits = (blocks == blocks.max()) | (blocks == blocks.min())
+    varied = ((at_ends & ~cut).sum(1) < _MOST_TIES) & ((at_limits & ~cut).sum(1) < 3)
+    return varied & (cut.mean(1) < 0.75)
 
 
 def _inverse_gram(terms: np.ndarray) -> np.ndarray:
@@ -54,9 +70,10 @@ def _low_band_power(blocks: np.ndarray, chroma: np.ndarray) -> np.ndarray:
     order = np.argsort(_FREQUENCY, kind="stable")[: np.sum(_FREQUENCY <= 4)]
     terms, smooth = np.dstack([chroma, blocks]), np.sum(_FREQUENCY < 2)
     low = _BASIS[order] @ terms
-    gram = chroma.mT @ terms - low[:, :smooth, :2].mT @ low[:, :smooth]
-    color = np.linalg.solve(gram[..., :2] + 1e-4 * np.eye(2, dtype=np.float32), gram[..., 2:])
-    return np.mean((low[:, smooth:, 2:] - low[:, smooth:, :2] @ color) ** 2, (1, 2))
+    gram = chroma.mT @ terms - low[:, :smooth, :-1].mT @ low[:, :smooth]
+    ridge = 1e-4 * np.eye(chroma.shape[2], dtype=np.float32)
+    color = np.linalg.solve(gram[..., :-1] + ridge, gram[..., -1:])
+    return np.mean((low[:, smooth:, -1:] - low[:, smooth:, :-1] @ color) ** 2, (1, 2))
 
 
 def _flattest_at_each_brightness(texture: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -84,33 +101,59 @@ def _fit(
 
 
 def estimate_noise(image: RawImage) -> Noise:
-    """The noise of a mosaic. Its missing sites are not looked at."""
-    raw, indices, responses, missing = image.samples, image.indices, image.responses, image.missing
-    if min(raw.shape) < _SIDE:
-        return Noise()
-    blocks, filters = (sample_blocks(plane, _SIDE, _MOST_BLOCKS) for plane in (raw, indices))
-    usable = _unclipped(blocks)
-    for marks in (missing, image.bounds):
+    """The noise that `measure_noise` finds. If it cannot tell, that is noted and none is taken."""
+    found = measure_noise(image)
+    if found is None:
+        note(UNMEASURED_NOISE)
+    return found.value if found else Noise()
+
+
+def measure_noise(image: RawImage) -> Estimate[Noise] | None:
+    """The noise of a mosaic before any cut at black, with the relative error of its sigma.
+
+    Bars, masked borders, and missing or saturated sites are not looked at.
+    """
+    if min(image.shape) < _SIDE:
+        return None
+    area, responses = picture_area(image, masked=True), image.responses
+
+    def sampled(plane: np.ndarray) -> np.ndarray:
+        return sample_blocks(area.of(plane), _SIDE, _MOST_BLOCKS)
+
+    blocks, filters = sampled(image.samples), sampled(image.indices)
+    cut_level = clipping.lowest_pile(blocks)
+    cut = blocks <= (-np.inf if cut_level is None else cut_level)
+    shows_noise = _shows_noise(blocks, cut)
+    if not shows_noise.any():
+        return Estimate(Noise(), 0.0)
+    usable = shows_noise
+    for marks in (image.missing, image.bounds):
         if marks is not None:
-            usable &= ~(sample_blocks(marks, _SIDE, _MOST_BLOCKS) > 0).any(1)
+            usable = usable & ~(sampled(marks) > 0).any(1)
     if not usable.any():
-        return Noise()
-    blocks, filters = blocks[usable], filters[usable]
+        return None
+    blocks, filters, cut = blocks[usable], filters[usable], cut[usable]
     present = np.flatnonzero(np.bincount(filters.ravel()))
-    gain = np.abs(responses).sum(1).clip(min=1e-6).astype(np.float32)
-    chroma = (responses[:, ::2] - responses[:, 1:2]).astype(np.float32) / gain[:, None]
+    gain = np.abs(responses).sum(1).astype(np.float32)
+    gain[gain < 1e-6] = 1
+    # Each filter has a level of its own, since a real W is no exact mix of the others.
+    chroma = np.eye(len(responses), dtype=np.float32)[
+        :, present[1:] if len(present) > 1 else present
+    ]
     blocks_by_gain, site_chroma = blocks / gain.take(filters), chroma.take(filters, 0)
     mean_level = max(float(blocks_by_gain.mean()), 0)
     texture = _low_band_power(blocks_by_gain, site_chroma)
     chosen = _flattest_at_each_brightness(texture, blocks_by_gain.mean(1))
-    blocks, filters, texture = (a[chosen] for a in (blocks, filters, texture))
+    blocks, filters, cut, texture = (a[chosen] for a in (blocks, filters, cut, texture))
     # Block by block: one large product would wake BLAS threads, whose spinning slows what follows.
     spectrum = _BASIS @ blocks_by_gain[chosen, :, None]
 
     slopes = site_chroma[chosen, ..., None] * _BASIS[[0, 1, _SIDE]].T[:, None] * _SIDE
     color = _BASIS @ slopes.reshape(len(blocks), _SIDE**2, -1)
     members = (filters[..., None] == present).astype(np.float32)
-    level = filter_means(blocks, filters, len(responses))[0][:, present]
+    level, cut_share = (
+        filter_means(values, filters, len(responses))[0][:, present] for values in (blocks, cut)
+    )
 
     # Each filter's residual energy in the high band, and what a unit of each parameter adds to it.
     high, middle_band = _FREQUENCY >= 8, (_FREQUENCY >= 5) & (_FREQUENCY < 8)
@@ -121,11 +164,13 @@ def estimate_noise(image: RawImage) -> Noise:
     projector += _BASIS[high].T @ _BASIS[high]
     observed = (members.mT @ (projector @ (_BASIS.T @ spectrum)) ** 2)[..., 0]
     per_read = members.mT @ np.square(projector, out=projector) @ members / gain[present] ** 2
+    energy_per_variance = (per_read * gain[present] ** 2).sum((1, 2))
+    per_read *= clipping.variance_left(cut_share)[:, None]
     design = np.concatenate([per_read, per_read @ level.clip(min=0)[..., None]], 2)
     # The middle band's mean power; two of its terms go to the colour.
     middle_rest = _without(spectrum[:, middle_band], color[:, middle_band, ::3])
-    middle_power = np.sum(middle_rest**2, (1, 2)) / (middle_band.sum() - 2)
-    mean_variance = design.sum(1) / (design[..., :-1] * gain[present] ** 2).sum((1, 2))[:, None]
+    middle_power = np.sum(middle_rest**2, (1, 2)) / (middle_band.sum() - (len(present) - 1))
+    mean_variance = design.sum(1) / energy_per_variance[:, None]
 
     fits = []
     for with_shot in (False, True):
@@ -141,10 +186,9 @@ def estimate_noise(image: RawImage) -> Noise:
     either = np.union1d(fits[0][1], fits[1][1])
     expectations = [design[either] @ fit[0] + 1e-14 for fit in fits]
     costs = [np.mean(observed[either] / mean + np.log(mean)) for mean in expectations]
-    parameters, _, middle = fits[int(costs[1] < costs[0] - _SHOT_EVIDENCE)]
-    parameters = parameters * np.clip(
-        (1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1
-    )
+    parameters, flat, middle = fits[int(costs[1] < costs[0] - _SHOT_EVIDENCE)]
+    share_of_noise = np.clip((1 - _TEXTURE_FALL_OFF * middle) / (1 - _TEXTURE_FALL_OFF), 0, 1)
+    parameters = parameters * share_of_noise
 
     variances = (parameters[:-1] / gain[present] + parameters[-1] * mean_level) / gain[present]
     grain = min(_GRAIN_SHARE * mean_level, _GRAIN_SIGMA) ** 2
@@ -152,4 +196,5 @@ def estimate_noise(image: RawImage) -> Noise:
 
     read = np.full(len(responses), parameters[:-1].mean())
     read[present] = parameters[:-1]
-    return Noise(np.sqrt(read).tolist(), parameters[-1])
+    error = np.hypot((2 * high.sum() * len(flat)) ** -0.5, (1 - share_of_noise) / 2)
+    return Estimate(Noise(np.sqrt(read).tolist(), parameters[-1]), float(error))

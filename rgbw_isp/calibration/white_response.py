@@ -3,18 +3,22 @@
 import numpy as np
 
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
+from rgbw_isp.calibration.estimate import Estimate
 from rgbw_isp.calibration.levels import CLIP_LEVEL
 from rgbw_isp.model.layouts import PAPER_WHITE_RESPONSE, WHITE
 from rgbw_isp.model.raw_image import RawImage
 
 _MOST_BLOCKS = 8192
+# The shape of a usual W response.
+TYPICAL_WHITE = np.array(PAPER_WHITE_RESPONSE) + 0.5
 
 
-def estimate_white_response(raw: RawImage, clips: bool) -> np.ndarray | None:
+def estimate_white_response(raw: RawImage, clips: bool) -> Estimate[np.ndarray] | None:
     """The (r, g, b) for which W = r R + g G + b B, or None if the frame cannot show it.
 
     It regresses the mean W of small blocks on their mean R, G and B. Flat blocks count most,
-    because the four means sample different sites.
+    because the four means sample different sites. The error is that of the least certain of the
+    three numbers.
     """
     side = min(12, *raw.shape)
     blocks, filters = (
@@ -35,8 +39,7 @@ def estimate_white_response(raw: RawImage, clips: bool) -> np.ndarray | None:
     roughness += np.quantile(roughness, 0.1) + 1e-12
 
     # A grey scene shows only the sum of the three, so the rest is pulled to a typical shape.
-    typical = np.array(PAPER_WHITE_RESPONSE) + 0.5
-    typical *= white.sum() / (colors @ typical).sum()
+    typical = TYPICAL_WHITE * white.sum() / (colors @ TYPICAL_WHITE).sum()
     weights = 1 / roughness
     for _ in range(4):
         gram = colors.T * weights @ colors
@@ -46,4 +49,34 @@ def estimate_white_response(raw: RawImage, clips: bool) -> np.ndarray | None:
         )
         misfit = (colors @ response - white) ** 2 / roughness
         weights = 1 / roughness / (1 + misfit / (8 * np.median(misfit) + 1e-12))
-    return response.clip(min=0)
+    scatter = np.mean(weights * (colors @ response - white) ** 2)
+    # However many blocks there are, the scene's colours leave some of the response to the pull.
+    inverse = np.linalg.inv(gram + pull * np.eye(3))
+    variances = np.diag(scatter * inverse + (0.2 * typical.mean() * pull) ** 2 * inverse @ inverse)
+    return Estimate(response.clip(min=0), float(variances.max() ** 0.5))
+
+
+def guess_clear_response(raw: RawImage) -> np.ndarray:
+    """A W response for a sensor such as RCCB or RCCC, whose other filters cannot measure it.
+
+    A clear site sees all that R, G and B do. Where that would leave too little green for any
+    surface to be neutral, W was scaled, and the response is the one that makes the scene neutral.
+    RCCC always gets that one, since it has no blue to say how green a neutral surface is.
+    """
+    side = min(12, *raw.shape)
+    blocks, filters = (sample_blocks(plane, side, 1000) for plane in (raw.samples, raw.indices))
+    means = filter_means(blocks, filters, WHITE + 1)[0]
+    colors = means[:, [index for index in raw.layout.used if index < WHITE]]
+    if not colors.size:
+        return np.ones(3)
+    could_be_grey = (colors.max(1) < 2.5 * colors.min(1)) & (blocks.max(1) < CLIP_LEVEL)
+    could_be_grey &= means[:, WHITE] > max(0.2 * means[:, WHITE].mean(), 0)
+    if not could_be_grey.any():
+        return np.ones(3)
+    ratios = means[could_be_grey, WHITE] / colors[could_be_grey].mean(1)
+    if colors.shape[1] == 1:
+        return np.full(3, np.quantile(ratios, 0.6) / 3)
+    # With W = R + G + B, a ratio of 2 means no green, and 3 as much green as red and blue.
+    if np.quantile(ratios, 0.9) > 2.6:
+        return np.ones(3)
+    return np.array(PAPER_WHITE_RESPONSE) * np.median(ratios)

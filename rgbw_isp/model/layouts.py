@@ -1,5 +1,6 @@
 """Filter layouts, described without PyTorch: tiles, random layouts and index maps."""
 
+import functools
 import math
 import operator
 import re
@@ -150,11 +151,11 @@ class IndexMap:
 
     values: np.ndarray
 
-    @property
+    @functools.cached_property
     def filters(self) -> int:
         return int(self.values.max()) + 1
 
-    @property
+    @functools.cached_property
     def used(self) -> list[int]:
         return [index for index in range(self.filters) if (self.values == index).any()]
 

@@ -32,6 +32,11 @@ class Noise:
         self, read: float | Sequence[float] = 0.0, shot: float | Sequence[float] = 0.0
     ) -> None:
         for name, given in (("read", read), ("shot", shot)):
+            if np.ndim(given) > 1:
+                raise InputError(
+                    f"{name} noise is one number, or one for each filter, not an array of shape "
+                    f"{np.shape(given)}"
+                )
             values = tuple(np.ravel(np.asarray(given, float)).tolist())
             if not values or not all(math.isfinite(value) and value >= 0 for value in values):
                 raise InputError(f"{name} noise must be finite and not negative, not {given}")

@@ -1,11 +1,28 @@
 """Launchers of the kernels that work on one NumPy mosaic."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rgbw_isp.native import MAX_FILTERS, _core, cpu_queue
+
+
+def _floats(array: np.ndarray, *shape: int) -> np.ndarray:
+    if np.shape(array) != shape:
+        raise ValueError(f"an array is {np.shape(array)}, where {shape} is needed")
+    return np.ascontiguousarray(array, np.float32)
+
+
+def _addresses(**arrays: np.ndarray) -> dict[str, int]:
+    return {name: array.ctypes.data for name, array in arrays.items()}
+
+
+def _cells(raw: np.ndarray, side: int) -> list[int]:
+    if side < 1:
+        raise ValueError("a cell's side must be positive")
+    return [-(-size // side) for size in raw.shape]
 
 
 def _launch(
@@ -24,8 +41,7 @@ def _launch(
         raise ValueError("the responses must be (K, 3) and the noise (K, 2)")
     if not indices.max(initial=0) < filters <= MAX_FILTERS:
         raise ValueError(f"the CFA has an index outside its table of {filters} filters")
-    arrays = {"samples": raw, "indices": indices, "responses": responses, "noise": noise}
-    fields |= {name: array.ctypes.data for name, array in arrays.items()}
+    fields |= _addresses(samples=raw, indices=indices, responses=responses, noise=noise)
     kernel(cpu_queue(), height=len(raw), width=raw.shape[1], filters=filters, **fields)
 
 
@@ -54,18 +70,105 @@ def fill_sites(
     return filled
 
 
-def find_defects(
-    raw: np.ndarray, indices: np.ndarray, responses: np.ndarray, noise: np.ndarray, threshold: float
+def score_defects(
+    raw: np.ndarray,
+    indices: np.ndarray,
+    responses: np.ndarray,
+    noise: np.ndarray,
+    sensitivities: np.ndarray,
 ) -> np.ndarray:
-    """A mask of the lone sites over `threshold` noise sigmas outside their neighbours' range."""
-    mask = np.empty(raw.shape, bool)
-    _launch(
-        _core.find_defects,
-        raw,
-        indices,
-        responses,
-        noise,
-        threshold=threshold,
-        mask=mask.ctypes.data,
+    """(H, W) uint8: by how many sigmas each lone site stands out, and 0 for the other sites."""
+    scores = np.zeros(raw.shape, np.uint8)
+    sensitivities = _floats(sensitivities, len(responses))
+    arrays = _addresses(sensitivities=sensitivities, scores=scores)
+    _launch(_core.score_defects, raw, indices, responses, noise, **arrays)
+    return scores
+
+
+def correct_readout(
+    raw: np.ndarray,
+    gains: np.ndarray,
+    crosstalk: float,
+    offsets: tuple[np.ndarray, np.ndarray],
+    high: float,
+) -> np.ndarray:
+    """The mosaic times a repeated block of `gains`, less crosstalk and (row, column) `offsets`.
+
+    Samples from `high` up are copied.
+    """
+    height, width = raw.shape
+    arrays = {
+        "samples": _floats(raw, height, width),
+        "gains": _floats(gains[:, np.arange(width) % gains.shape[1]], len(gains), width),
+        "row_offsets": _floats(offsets[0], height),
+        "column_offsets": _floats(offsets[1], width),
+        "output": np.empty(raw.shape, np.float32),
+    }
+    numbers = {"period": len(gains), "crosstalk": crosstalk, "high": high}
+    _core.correct_readout(
+        cpu_queue(), height=height, width=width, **numbers, **_addresses(**arrays)
     )
-    return mask
+    return arrays["output"]
+
+
+def cell_means(
+    raw: np.ndarray,
+    indices: np.ndarray,
+    noise: np.ndarray,
+    side: int,
+    guide: int = -1,
+    high: float = np.inf,
+) -> np.ndarray:
+    """(K, h, w): each filter's mean in cells of `side`, or NaN if it has no site or reaches `high`.
+
+    With a `guide` filter, the detail in its sites makes each mean that of the whole cell.
+    """
+    means = np.empty((len(noise), *_cells(raw, side)), np.float32)
+    numbers = {"side": side, "guide": guide, "high": high}
+    unused = np.zeros((len(noise), 3))
+    _launch(_core.cell_means, raw, indices, unused, noise, **numbers, **_addresses(means=means))
+    return means
+
+
+def line_moments(
+    raw: np.ndarray, indices: np.ndarray, filters: int, down: bool, starts: np.ndarray, length: int
+) -> np.ndarray:
+    """(K, 3, segments, lines): the count, sum and sum of squares of each filter's samples.
+
+    The lines are the rows or, with `down`, the columns. Their segments begin at `starts`.
+    """
+    starts = np.ascontiguousarray(starts, np.int64)
+    size, lines = raw.shape if down else raw.shape[::-1]
+    if starts.ndim != 1 or not ((starts >= 0) & (starts + length <= size)).all():
+        raise ValueError("a segment lies outside the mosaic")
+    moments, unused = np.empty((filters, 3, len(starts), lines), np.float32), np.zeros((filters, 3))
+    fields = {"down": down, "segments": len(starts), "length": length}
+    fields |= _addresses(starts=starts, moments=moments)
+    _launch(_core.line_moments, raw, indices, unused, unused[:, :2], **fields)
+    return moments
+
+
+def blur(plane: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur of an (H, W) plane, which is taken as zero beyond its edges."""
+    reach = math.ceil(2.5 * sigma)
+    taps = np.exp(-0.5 * (np.arange(reach + 1) / sigma) ** 2)
+    height, width = plane.shape
+    arrays = {
+        "input": _floats(plane, height, width),
+        "taps": _floats(taps / (2 * taps.sum() - 1), reach + 1),
+        "output": np.empty(plane.shape, np.float32),
+    }
+    _core.blur(cpu_queue(), height=height, width=width, reach=reach, **_addresses(**arrays))
+    return arrays["output"]
+
+
+def rescale_filter(
+    raw: np.ndarray, indices: np.ndarray, index: int, offset: float, gains: np.ndarray, side: int
+) -> np.ndarray:
+    """The mosaic with (sample - offset) * gain at one filter's sites, from gains for its cells."""
+    gains, output = _floats(gains, *_cells(raw, side)), np.empty(raw.shape, np.float32)
+    fields = {"filter": index, "side": side, "offset": offset}
+    fields |= _addresses(gains=gains, output=output)
+    unused = np.zeros((MAX_FILTERS, 3))
+    _launch(_core.rescale_filter, raw, indices, unused, unused[:, :2], **fields)
+    return output

@@ -13,13 +13,19 @@ from rgbw_isp.pipeline.stages.color import (
     ToneCurve,
     WhiteBalance,
 )
-from rgbw_isp.pipeline.stages.corrections import LensShading, RepairDefects
+from rgbw_isp.pipeline.stages.corrections import (
+    CorrectFilters,
+    CorrectReadout,
+    LensShading,
+    RepairDefects,
+)
 from rgbw_isp.pipeline.stages.demosaic import Demosaic
 from rgbw_isp.pipeline.stages.geometry import Crop, Orient, Resize
 from rgbw_isp.pipeline.stages.reading import Levels, Linearize, Read
 
 __all__ = [
-    "Branch", "ColorMatrix", "Crop", "Demosaic", "Encode", "Exposure", "Function", "Highlights",
-    "LensShading", "Levels", "Linearize", "Orient", "Pipeline", "Progress", "Read", "RepairDefects",
-    "Resize", "Sharpen", "Stage", "ToneCurve", "WhiteBalance",
+    "Branch", "ColorMatrix", "CorrectFilters", "CorrectReadout", "Crop", "Demosaic", "Encode",
+    "Exposure", "Function", "Highlights", "LensShading", "Levels", "Linearize", "Orient",
+    "Pipeline", "Progress", "Read", "RepairDefects", "Resize", "Sharpen", "Stage", "ToneCurve",
+    "WhiteBalance",
 ]  # fmt: skip

@@ -14,7 +14,8 @@ Changes = Mapping[str, Mapping[str, Any]]
 
 DEFAULT_STAGES: tuple[type[Stage], ...] = (
     reading.Read, reading.Linearize, reading.Levels,
-    corrections.RepairDefects, corrections.LensShading, geometry.Crop,
+    corrections.RepairDefects, corrections.CorrectReadout, corrections.LensShading,
+    corrections.CorrectFilters, geometry.Crop,
     demosaic.Demosaic, geometry.Orient,
     color.WhiteBalance, color.Highlights, color.ColorMatrix, color.Exposure, color.ToneCurve,
     geometry.Resize, color.Sharpen, color.Encode,

@@ -3,11 +3,21 @@
 from pathlib import Path
 from typing import Any
 
+from rgbw_isp.base.progress import silent
 from rgbw_isp.calibration.mosaic import with_noise
 from rgbw_isp.calibration.resolver import resolve
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Kind
 from rgbw_isp.pipeline.pipeline import Pipeline
+from rgbw_isp.pipeline.runner import final_frame
+from rgbw_isp.pipeline.stages.corrections import (
+    CorrectFilters,
+    CorrectReadout,
+    LensShading,
+    RepairDefects,
+)
+
+_CORRECTIONS = RepairDefects, CorrectReadout, LensShading, CorrectFilters
 
 
 def inspect_raw(pipeline: Pipeline, path: Path) -> dict[str, Fact]:
@@ -15,9 +25,13 @@ def inspect_raw(pipeline: Pipeline, path: Path) -> dict[str, Fact]:
     levels = next((stage.label for stage in pipeline if stage.produces == Kind.RAW), "levels")
     frame = pipeline.run(path, until=levels)
     unknown = frame.is_mosaic and not frame.has_layout
-    frame = (
-        frame.noting(cfa=Fact("unknown: give --cfa", "assumed")) if unknown else with_noise(frame)
-    )
+    if unknown:
+        frame = frame.noting(cfa=Fact("unknown: give --cfa", "assumed"))
+    else:
+        frame = with_noise(frame)
+        # The corrections report what they find, so they are run, but only their facts are kept.
+        wanted = [stage for stage in pipeline if isinstance(stage, _CORRECTIONS)]
+        frame = frame.replace(facts=final_frame(wanted, frame, silent).facts)
     stages: dict[str, Any] = {stage.type: stage for stage in (*Pipeline(), *pipeline)}
 
     def told(stage: str, key: str, shown: Any = None) -> Fact:
@@ -31,8 +45,8 @@ def inspect_raw(pipeline: Pipeline, path: Path) -> dict[str, Fact]:
     later = {
         "crop": stages["crop"].chosen(frame),
         "orientation": stages["orient"].chosen(frame),
-        "defects": resolve(
-            told("repair_defects", "detect", "detect"),
+        "defects": frame.facts.get("defects")
+        or resolve(
             stated("defects", lambda m: m.sum()),
             assumed=0,
         ),

@@ -27,31 +27,41 @@ def _grain(raw: RawImage, rgb: np.ndarray) -> np.ndarray:
     """What the method took out of the mosaic, as (3, H, W) colourless grain."""
     responses, indices = raw.responses, raw.indices
     removed = raw.samples - sum(responses[:, c][indices] * rgb[c] for c in range(3))
-    if raw.missing is not None:
-        removed[raw.missing] = 0
+    for marks in (raw.missing, raw.bounds):
+        if marks is not None:
+            removed[marks > 0] = 0
     gain = np.abs(responses).sum(1)[indices].clip(min=1e-6)
     return color_cast(raw)[:, None, None] * (removed / gain)
 
 
-def _with_unseen_colors_grey(raw: RawImage, rgb: np.ndarray) -> np.ndarray:
-    """The picture that gives the same samples with only grey and the colour filters' own hues."""
+def grey_projection(raw: RawImage) -> np.ndarray:
+    """The (3, 3) matrix that keeps a colour's samples, with only grey and the filters' own hues."""
     used = raw.layout.used
     seen = raw.responses[used]
     hues = np.vstack([np.ones(3), *(raw.responses[k] for k in used if k != WHITE)]).T
-    projection = hues @ np.linalg.pinv(seen @ hues) @ seen
-    return np.tensordot(projection.astype(np.float32), rgb, 1)
+    return (hues @ np.linalg.pinv(seen @ hues) @ seen).astype(np.float32)
+
+
+def evened(raw: RawImage) -> RawImage:
+    """The mosaic that a method is given: with even noise, and with its blind sites missing."""
+    even = raw.without_vignetting_gain()
+    blind = [index for index in raw.layout.used if not raw.responses[index].any()]
+    return even.with_missing(np.isin(raw.indices, blind)) if blind else even
+
+
+def finished(raw: RawImage, even: RawImage, rgb: np.ndarray, grain: float) -> np.ndarray:
+    """The colours of `raw`, from those that a method made of `even`. It may change `rgb`."""
+    if raw.colors_seen < 3:
+        rgb = np.tensordot(grey_projection(raw), rgb, 1)
+    if grain:
+        rgb += grain * _grain(even, rgb)
+    if raw.vignetting is not None:
+        rgb *= raw.vignetting
+    return rgb
 
 
 def reconstruct(method: str, raw: RawImage, settings: Settings, progress: Progress) -> np.ndarray:
     """(3, H, W) float32 colours."""
-    even = without_bounds(raw.without_vignetting_gain())
-    if blind := [index for index in raw.layout.used if not raw.responses[index].any()]:
-        even = even.with_missing(np.isin(raw.indices, blind))
+    even = without_bounds(evened(raw))
     rgb = pkgutil.resolve_name(METHODS[method].function)(even, settings, progress)
-    if raw.colors_seen < 3:
-        rgb = _with_unseen_colors_grey(raw, rgb)
-    if settings.grain:
-        rgb += settings.grain * _grain(even, rgb)
-    if raw.vignetting is not None:
-        rgb *= raw.vignetting
-    return rgb
+    return finished(raw, even, rgb, settings.grain)

@@ -1,0 +1,156 @@
+"""Estimating the offsets of whole rows and columns from one frame.
+
+Cut the rows into segments, and take each segment's mean. Down the frame, those means are the
+scene's profile plus the rows' offsets. The offsets are the same in every segment, and the scene is
+not. So in each window of rows, and at each vertical frequency, the segments are averaged with
+weights that favour those where the scene is flat, and a Wiener filter keeps the share of that
+average which is banding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rgbw_isp.calibration.estimate import Estimate
+from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.native.mosaic_image import line_moments
+
+_WINDOW, _SEGMENT = 32, 32
+_MOST_SEGMENTS = 40
+# A first look at this many windows and segments decides whether there is any banding.
+_SCREENED_WINDOWS, _SCREENED_SEGMENTS = 12, 16
+_SIGMAS = 4.0
+# Fainter banding than these shares of the read noise and of the mean level does not show, and any
+# scene's own stripes are as strong.
+_LEAST_OF_READ, _LEAST_OF_LEVEL = 0.15, 0.005
+
+_STEPS = np.arange(_WINDOW)
+_COSINES = np.cos(np.pi * np.outer(_STEPS[1:], _STEPS + 0.5) / _WINDOW) * (2 / _WINDOW) ** 0.5
+_COSINES = _COSINES.astype(np.float32)
+# Averages the power of neighbouring frequencies.
+_NEARBY = np.exp(-0.5 * (np.subtract.outer(_STEPS[1:], _STEPS[1:]) / (1 + _STEPS[1:] / 5)) ** 2)
+_NEARBY = (_NEARBY / _NEARBY.sum(0)).astype(np.float32)
+
+
+class Banding(NamedTuple):
+    offsets: np.ndarray  # of each line; all zero if the frame shows that there is no banding
+    sigma: float  # of the true offsets, of which `offsets` is the part that can be told
+
+
+class _Spectra(NamedTuple):
+    """Of the segments' means: (series, windows, frequencies), and the noise's share of each.
+
+    The series run from one side of the frame to the other.
+    """
+
+    terms: np.ndarray
+    noise: np.ndarray  # infinite for a window that says nothing
+
+
+def _spectra(
+    raw: RawImage, down: bool, starts: np.ndarray, most_segments: int, ceiling: float
+) -> _Spectra:
+    """Of the windows of rows that begin at `starts` or, with `down`, of columns."""
+    size = raw.shape[0 if down else 1]
+    length = min(_SEGMENT, size // 4)
+    places = np.linspace(0, size - length, min(size // length, most_segments))
+    moments = line_moments(raw.samples, raw.indices, len(raw.responses), down, places, length)
+    series = []
+    for index in raw.layout.used:
+        counts, sums, squares = sliding_window_view(moments[index], _WINDOW, 2)[:, :, starts]
+        level = sums.sum(2, keepdims=True) / counts.sum(2, keepdims=True).clip(min=1)
+        read, shot = raw.noise_table[index]
+        variance = read + shot * level.clip(min=0)
+        is_clipped = level + 2 * np.sqrt(variance) > ceiling
+        # An offset leaves its line as smooth as the others. A row of stars or dots does not.
+        sites = counts.clip(min=1)
+        rough = squares / sites - (sums / sites) ** 2
+        has_spots = rough.max(2, keepdims=True) > 3 * (rough.mean(2, keepdims=True) + variance)
+        variance[is_clipped | has_spots] = np.inf
+        series.append((sums - counts * level, counts, variance))
+    # A filter that is not in every row cannot tell those rows' offsets from its colour.
+    whole = [part for part in series if part[1].all(2).mean() > 0.5]
+    if not whole:
+        excesses, counts, variances = np.array(
+            [np.broadcast_arrays(*part) for part in series]
+        ).swapaxes(0, 1)
+        whole = [(excesses.sum(0), counts.sum(0), variances.mean((0, 3))[..., None])]
+    excess, counts, variance = (
+        np.stack(parts, 1).reshape(-1, *parts[0].shape[1:]) for parts in zip(*whole, strict=True)
+    )
+    terms = excess / counts.clip(min=1) @ _COSINES.T
+    noise = variance * np.mean(1 / counts.clip(min=1), 2, keepdims=True)
+    # Far less power than the noise has shows an area that is clipped or painted over.
+    usable = counts.all(2, keepdims=True) & (np.mean(terms**2, 2, keepdims=True) > 0.2 * noise)
+    return _Spectra(terms, np.where(usable, noise + 1e-14, np.inf).astype(np.float32))
+
+
+def _weights(spectra: _Spectra, sigma: float) -> np.ndarray:
+    """The inverse of the power that scene and noise add to each term."""
+    common = np.zeros_like(spectra.terms[0])
+    for _ in range(3):
+        power = (spectra.terms - common) ** 2 @ _NEARBY
+        weights = 1 / np.maximum(power, spectra.noise)
+        common = _common(spectra.terms, weights, sigma)
+    return weights
+
+
+def _common(terms: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
+    return (weights * terms).sum(0) / (weights.sum(0) + 1 / sigma**2)
+
+
+def _sigma(spectra: _Spectra, least: float, most: float) -> Estimate[float] | None:
+    """Of the offsets, from how alike the frame's two sides are at the higher frequencies."""
+    weights = _weights(spectra, most)[..., _WINDOW // 4 :]
+    terms = spectra.terms[..., _WINDOW // 4 :]
+    sides = slice(len(terms) // 2), slice(len(terms) // 2, None)
+    first, second = (_common(terms[side], weights[side], 1e3) for side in sides)
+    doubt = sum(1 / (weights[side].sum(0) + 1e-6) for side in sides)
+    clear = doubt < min(2 * np.median(doubt), 4 * most**2)
+    if clear.sum() < 20:
+        return None
+    # Medians, since edges and stripes in a scene fill only a few windows or frequencies.
+    together, apart = (
+        np.median(abs(values[clear])) ** 2 / 0.455 / 4
+        for values in (first + second, first - second)
+    )
+    variance, error = together - apart, 2.3 * apart * (2 / clear.sum()) ** 0.5
+    if not _SIGMAS * error + least**2 < variance < most**2:
+        return Estimate(0.0, float(error**0.5))
+    return Estimate(float(variance**0.5), float(1.15 * together / (variance * clear.sum()) ** 0.5))
+
+
+def _line_banding(raw: RawImage, down: bool, ceiling: float) -> Estimate[Banding] | None:
+    lines = raw.shape[1 if down else 0]
+    offsets = np.zeros(lines, np.float32)
+    if min(raw.shape) < _WINDOW:
+        return None
+    last, table = lines - _WINDOW, raw.noise_table[raw.layout.used]
+    starts = np.linspace(0, last, min(lines // _WINDOW, _SCREENED_WINDOWS)).astype(int)
+    level = max(float(raw.samples[::7, ::61].mean()), 0)
+    least = max(_LEAST_OF_READ * float(table[:, 0].mean()) ** 0.5, _LEAST_OF_LEVEL * level)
+    # Stripes far stronger than the noise are the scene's.
+    most = 3 * float(np.sqrt(table @ [1, level]).max()) + 1e-4
+    sigma = _sigma(_spectra(raw, down, starts, _SCREENED_SEGMENTS, ceiling), least, most)
+    if sigma is None or not sigma.value:
+        return sigma and Estimate(Banding(offsets, 0.0), sigma.error)
+
+    starts = np.linspace(0, last, -(-2 * last // _WINDOW) + 1).astype(int)
+    spectra = _spectra(raw, down, starts, _MOST_SEGMENTS, ceiling)
+    weights = _weights(spectra, sigma.value)
+    common = _common(spectra.terms, weights, sigma.value)
+    # What is too strong for banding is an edge that crosses the whole frame.
+    common /= 1 + (common / (3.5 * sigma.value)) ** 8
+    rows, taper = (starts[:, None] + _STEPS).ravel(), np.sin(np.pi * (_STEPS + 0.5) / _WINDOW) ** 2
+    sums = np.bincount(rows, (common @ _COSINES * taper).ravel())
+    offsets[:] = sums / np.bincount(rows, np.tile(taper, len(starts)))
+    return Estimate(Banding(offsets, sigma.value), sigma.error)
+
+
+def estimate_banding(raw: RawImage, area: Box, ceiling: float) -> list[Estimate[Banding] | None]:
+    """Of the rows and of the columns of `area`. Samples clip at `ceiling`."""
+    samples, indices = (np.ascontiguousarray(area.of(p)) for p in (raw.samples, raw.indices))
+    part = RawImage(samples, raw.layout, indices, raw.responses, raw.noise)
+    return [_line_banding(part, down, ceiling) for down in (False, True)]
