@@ -1,0 +1,122 @@
+"""What a real sensor's flaws cost with the default corrections, and what the corrections cost."""
+
+import statistics
+import time
+from pathlib import Path
+
+import fault_files
+import numpy as np
+from common import data_parser, print_header, print_row
+from flawed_sensor import capture, light_of, score, star_field
+
+from rgbw_isp import Pipeline, read_photo
+from rgbw_isp.simulation.flaws import USUAL_FLAWS, Flaws
+
+CORRECTIONS = "repair_defects", "correct_readout", "correct_filters"
+FLAWS = *USUAL_FLAWS, "cut_at_black=true", "all"
+# Settings were chosen on odd-numbered photographs only.
+PHOTOGRAPHS = "03", "08", "12", "20", "23"
+
+
+def pipelines(method):
+    """From the samples to sensor RGB, with the default corrections and without any."""
+    default = Pipeline().configure(demosaic={"method": method}, encode={"space": "none"})
+    default = default.remove("encode")
+    return default, default.remove(*CORRECTIONS)
+
+
+def mean_scores(lights, cfa, electrons, flaws, method):
+    """With the corrections and without."""
+    frames = [capture(light, cfa, electrons, flaws, seed) for seed, light in enumerate(lights)]
+    return [
+        statistics.mean(
+            score(light, pipeline.run(frame).data)
+            for light, frame in zip(lights, frames, strict=True)
+        )
+        for pipeline in pipelines(method)
+    ]
+
+
+def print_losses(options):
+    """The dB that each flaw loses against a flawless sensor's uncorrected picture."""
+    lights = [light_of(read_photo(options.data / "kodak" / f"{n}.png")) for n in options.photos]
+    sensors = [(cfa, electrons) for cfa in options.cfa for electrons in (3000, 200)]
+    print_header("Loss, corrected (uncorrected)", *(f"{cfa}, {e} e⁻" for cfa, e in sensors))
+    flawless = [mean_scores(lights, *sensor, Flaws(), options.method) for sensor in sensors]
+    print_row("flawless, dB", *(plain for _, plain in flawless))
+    print_row("none", *(plain - corrected for corrected, plain in flawless))
+    for name in options.flaws:
+        cells = []
+        for sensor, (_, best) in zip(sensors, flawless, strict=True):
+            corrected, plain = mean_scores(lights, *sensor, Flaws.parse(name), options.method)
+            cells.append(f"{best - corrected:.2f} ({best - plain:.2f})")
+        print_row(name, *cells)
+
+
+def stars_kept(frame, places, method):
+    """The share of the stars that keep 70% of the light that they have without the corrections."""
+    pictures = (pipeline.run(frame).data.sum(-1) for pipeline in pipelines(method))
+    windows = (
+        np.lib.stride_tricks.sliding_window_view(picture - np.median(picture), (5, 5))
+        for picture in pictures
+    )
+    corrected, plain = (window[tuple(places.T - 2)].sum((1, 2)) for window in windows)
+    return f"{np.mean(corrected >= 0.7 * plain):.1%}"
+
+
+def print_stars(options):
+    light, places = star_field(512)
+    sensors = [(cfa, electrons) for cfa in options.cfa for electrons in (3000, 200)]
+    print_header("Stars that keep 70% of their light", *(f"{cfa}, {e} e⁻" for cfa, e in sensors))
+    for name, flaws in ("flawless", Flaws()), ("defects", Flaws.parse("defects")):
+        frames = (capture(light, *sensor, flaws) for sensor in sensors)
+        print_row(name, *(stars_kept(frame, places, options.method) for frame in frames))
+
+
+def cpu_seconds(pipelines, frame):
+    """Each pipeline's least time. They take turns, so that drift touches them alike."""
+    times = [[] for _ in pipelines]
+    for _ in range(3):
+        for pipeline, found in zip(pipelines, times, strict=True):
+            start = time.process_time()
+            pipeline.run(frame).data  # noqa: B018
+            found.append(time.process_time() - start)
+    return map(min, times)
+
+
+def print_times(options):
+    """From 12-bit samples in memory to the finished 16-bit picture."""
+    light = light_of(read_photo(options.data / "kodak" / "23.png"))
+    light = np.pad(light, ((0, 3000 - 512), (0, 4000 - 768), (0, 0)), "symmetric")
+    print_header("CPU seconds at 12 MP", "Flaws", "Method", "Uncorrected", "Corrected", "Added")
+    for cfa in options.cfa:
+        for name, flaws in ("none", Flaws()), ("all", Flaws.parse("all")):
+            frame = capture(light, cfa, 3000, flaws)
+            for method in "classic", "fast":
+                default = Pipeline().configure(demosaic={"method": method})
+                plain, corrected = cpu_seconds([default.remove(*CORRECTIONS), default], frame)
+                print_row(cfa, name, method, plain, corrected, f"{corrected / plain - 1:.0%}")
+
+
+def print_faults(options):
+    methods = ["fast", "dip", "classic"]
+    print_header("File", "Right", *methods)
+    for row in fault_files.rows(options.faults, methods):
+        print_row(*row)
+
+
+TABLES = {"losses": print_losses, "stars": print_stars, "times": print_times}
+
+if __name__ == "__main__":
+    parser = data_parser(__doc__)
+    parser.add_argument("--tables", nargs="*", choices=TABLES, default=TABLES)
+    parser.add_argument("--method", default="fast")
+    parser.add_argument("--cfa", nargs="+", default=["kodak", "random", "rggb"])
+    parser.add_argument("--flaws", nargs="*", default=FLAWS)
+    parser.add_argument("--photos", nargs="+", default=PHOTOGRAPHS)
+    parser.add_argument("--faults", type=Path, help="a folder of the files in fault_files.py")
+    options = parser.parse_args()
+    for table in options.tables:
+        TABLES[table](options)
+    if options.faults:
+        print_faults(options)
