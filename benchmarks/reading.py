@@ -3,6 +3,8 @@
 import functools
 import sys
 import tempfile
+import time
+import timeit
 from pathlib import Path
 
 import imagecodecs
@@ -10,7 +12,7 @@ import numpy as np
 import rawpy
 import tifffile
 from astropy.io import fits
-from common import print_header, print_row, race
+from common import print_header, print_row
 
 from rgbw_isp.io.packing import row_bytes
 from rgbw_isp.io.raw import open_raw, read_samples
@@ -77,13 +79,16 @@ def main() -> None:
     print_header("Format", "rgbw-isp, ms", "Other reader", "Its ms")
     with tempfile.TemporaryDirectory() as folder:
         for name, path, form, peer, read in cases(Path(folder)):
-            ours, theirs = race(
-                [
-                    lambda path=path, form=form: read_samples(path, open_raw(path, form)),
-                    lambda path=path, read=read: read(path),
-                ],
-                seconds=0.1,
+            calls = (
+                lambda path=path, form=form: read_samples(path, open_raw(path, form)),
+                functools.partial(read, path),
             )
+            # Processor time, so that neither gains from its threads. They take turns.
+            rounds = [
+                [timeit.timeit(call, timer=time.process_time, number=1) for call in calls]
+                for _ in range(7)
+            ]
+            ours, theirs = np.median(rounds, 0)
             print_row(name, 1000 * ours, peer, 1000 * theirs)
 
 

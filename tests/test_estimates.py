@@ -144,6 +144,19 @@ def test_automatic_exposure_keeps_a_good_photograph_and_lifts_a_dark_one(name):
     assert auto_stops(light / 16) == pytest.approx(4, abs=0.5)
 
 
+@pytest.mark.parametrize("cfa", ["rggb", "kodak", "mono"])
+def test_automatic_exposure_holds_through_a_stack(tmp_path, cfa):
+    scene = np.repeat(GREY_SCENE, 3, 2) * ([1] if cfa == "mono" else [0.5, 1, 0.6])
+    mosaic = scene[..., 0] if cfa == "mono" else sense(scene, cfa)
+    stack = np.array([mosaic * light for light in (0, 0.1, 0.1, 0.25, 0.1)], "f4")
+    pipeline = CLASSIC.configure(read={"cfa": cfa}, exposure={"stops": "auto"})
+
+    def stops(samples, frame=0):
+        return pipeline.run(saved(tmp_path, samples), frame=frame).facts["exposure"].value
+
+    assert stops(stack, 0) == stops(stack, 3) == pytest.approx(stops(stack[1]), abs=0.3)
+
+
 def test_automatic_exposure_leaves_paper_white():
     page = np.full((128, 128, 3), 0.85)
     page[::16], page[60:68, 20:100] = 0.6, 0.04

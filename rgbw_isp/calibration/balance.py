@@ -5,7 +5,7 @@ import numpy as np
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
 from rgbw_isp.color.spaces import to_xyz
 from rgbw_isp.model.frame import Frame
-from rgbw_isp.model.layouts import INFRARED, WHITE
+from rgbw_isp.model.layouts import INFRARED, WHITE, Tile
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.develop import develop
 
@@ -15,7 +15,7 @@ _UNCLIPPED = 0.95
 _MIDDLE_GREY = 0.18
 
 
-def _thumbnail(frame: Frame) -> np.ndarray:
+def thumbnail(frame: Frame) -> np.ndarray:
     """(n, 3) means of small cells spread over the frame."""
     height, width = frame.pixels.shape[:2]
     cell, stride = min(_CELL, height, width), max(_CELL, int((height * width) ** 0.5 / 200))
@@ -29,22 +29,31 @@ def _thumbnail(frame: Frame) -> np.ndarray:
 
 def picture_colors(frame: Frame) -> np.ndarray:
     """(n, 3) colours of the unclipped parts of a picture in sensor RGB."""
-    colors = _thumbnail(frame)
+    colors = thumbnail(frame)
     return colors[colors.max(1) < _UNCLIPPED * frame.saturation] if frame.clips else colors
 
 
-def mosaic_colors(frame: Frame) -> np.ndarray:
-    """The same for a levelled mosaic, from the means of its filters in small blocks."""
-    raw = frame.raw
-    side = min(_BLOCK, *raw.shape)
-    samples, filters = (sample_blocks(plane, side, 2048) for plane in (raw.samples, raw.indices))
+def mosaic_colors(frame: Frame, *, highlights: bool = False) -> np.ndarray:
+    """The same for a levelled mosaic, from its filters' means in small blocks.
+
+    With `highlights`, clipped parts count too, and a tile's blocks are as small as it allows.
+    A sensor that does not see three colours gives greys.
+    """
+    raw, side, most = frame.raw, _BLOCK, 2048
+    if highlights and isinstance(raw.layout, Tile):
+        side, most = max(_CELL, *raw.layout.block.shape), 8192
+    side = min(side, *raw.shape)
+    samples, filters = (sample_blocks(plane, side, most) for plane in (raw.samples, raw.indices))
     means, counts = filter_means(samples, filters, len(raw.responses))
     used = [index for index in raw.layout.used if index != WHITE or not raw.can_spare_white]
     usable = (counts[:, used] > 0).all(1)
-    if frame.clips:
+    if frame.clips and not highlights:
         usable &= means[:, used].max(1) < _UNCLIPPED * frame.saturation
     if INFRARED in used:  # every filter passes it
         means = means - means[:, INFRARED, None]
+    if raw.colors_seen < 3:
+        greys = means[usable][:, used].sum(1) / raw.responses[used].sum()
+        return np.outer(greys, np.ones(3))
     return means[usable][:, used] @ np.linalg.pinv(raw.responses[used]).T
 
 
@@ -85,13 +94,13 @@ def color_cast(raw: RawImage) -> np.ndarray:
     return np.clip(color / color[1], 0.4, 1.2).astype(np.float32)
 
 
-def estimate_exposure(frame: Frame) -> float:
+def estimate_exposure(colors: np.ndarray) -> float:
     """The stops that bring the highlights just under white, if the mid-tones stay in bounds.
 
     An even scene has no highlights, and goes to middle grey. The more contrast a scene has, the
     brighter its mean may end. A night scene is held down by its lamps.
     """
-    colors = _thumbnail(frame).clip(min=1e-6)
+    colors = colors.clip(min=1e-6)
     light = colors @ to_xyz()[1]
     to_grey = np.log2(_MIDDLE_GREY / light.mean())
     bright, brightest = np.log2(0.95 / np.quantile(colors.max(1), (0.99, 0.999)))

@@ -10,10 +10,9 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
 from rgbw_isp.base.parameters import AnyCase, Typed
 from rgbw_isp.base.progress import Progress
-from rgbw_isp.calibration import balance
 from rgbw_isp.calibration.resolver import resolve
 from rgbw_isp.color import camera, chart, spaces, tone
-from rgbw_isp.correction.white_balance import estimate_gains
+from rgbw_isp.correction.white_balance import estimate_gains, estimate_stops
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Depth, Frame, Kind
 from rgbw_isp.native.develop import (
@@ -173,7 +172,7 @@ class Exposure(Stage):
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         frame = _with_gain_table(spaces.linear_light(frame))
         if self.stops == "auto":
-            chosen = Fact(balance.estimate_exposure(frame), "estimate")
+            chosen = Fact(estimate_stops(frame), "estimate")
         else:
             baseline = frame.shot.baseline_exposure
             told = Fact(self.stops or None, self.given("stops").source)
