@@ -35,13 +35,14 @@ def tiff(tags, data=b"", header=b"II*\0"):
     return header + struct.pack("<I", 8 + len(data)) + data + directory(tags, 8 + len(data))
 
 
-def maker_tiff(data, shape, make, model, bits=16, more=None):
+def maker_tiff(data, shape, make, model, bits=16, more=None, tags_first=False):
     tags = {
         254: (4, 0), 256: (4, shape[1]), 257: (4, shape[0]), 258: (3, bits), 259: (3, 1),
         262: (3, 32803), 271: make, 272: model, 273: (4, 8), 277: (3, 1), 278: (4, shape[0]),
         279: (4, len(data)),
     }  # fmt: skip
-    return tiff(tags | (more or {}), data)
+    tags |= more or {}
+    return tiff(tags | {273: (4, len(tiff(tags)))}) + data if tags_first else tiff(tags, data)
 
 
 BAYER_TAGS = {33421: (3, 2, 2), 33422: (1, 0, 1, 1, 2)}
@@ -53,7 +54,15 @@ def nikon_notes(red, blue, more=()):
 
 def nef(samples, merged=False):
     more = BAYER_TAGS | nikon_notes(2, 1.5, {0xB0: struct.pack("<4s3I", b"0100", merged, 2, 0)})
-    return maker_tiff(samples.tobytes(), samples.shape, "NIKON CORPORATION", "NIKON D810", 14, more)
+    return maker_tiff(
+        samples.tobytes(),
+        samples.shape,
+        "NIKON CORPORATION",
+        "NIKON D810",
+        14,
+        more,
+        tags_first=True,
+    )
 
 
 def canon(samples, merged=False):

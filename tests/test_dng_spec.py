@@ -327,3 +327,36 @@ def test_a_gain_table_follows_place_and_brightness(instruction_set, path, order,
     gain = RegularGridInterpolator([np.arange(size) for size in gains.shape], gains)(places)
     result = CLASSIC.configure(crop={"box": (12, 10, 24, 20)}).run(path, until="exposure").data
     assert_allclose(result[::-1, ::-1], (light * gain[..., None])[10:30, 12:36], rtol=5e-3)
+
+
+# The types that chapter 4 allows for each tag that we write, and the count for 1 and 3 planes.
+BYTE, ASCII, SHORT, LONG, RATIONAL, SIGNED_RATIONAL = 1, 2, 3, 4, 5, 10
+WRITTEN_TAGS = {
+    "NewSubfileType": (LONG, 1, 1), "Orientation": (SHORT, 1, 1), "DNGVersion": (BYTE, 4, 4),
+    "DNGBackwardVersion": (BYTE, 4, 4), "UniqueCameraModel": (ASCII, 9, 9),
+    "BlackLevel": (SHORT, 1, 3), "WhiteLevel": (SHORT, 1, 3), "AsShotNeutral": (RATIONAL, 3, 3),
+    "BaselineExposure": (SIGNED_RATIONAL, 1, 1), "CalibrationIlluminant1": (SHORT, 1, 1),
+    "ColorMatrix1": (SIGNED_RATIONAL, 9, 9), "CameraCalibration1": (SIGNED_RATIONAL, 9, 9),
+    "CFARepeatPatternDim": (SHORT, 2, 0), "CFAPattern": (BYTE, 4, 0),
+    "CFAPlaneColor": (BYTE, 3, 0), "CFALayout": (SHORT, 1, 0),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("bayer", [True, False])
+@pytest.mark.parametrize("second_illuminant", [21, 0])
+def test_what_we_write_has_the_specifications_tags(path, bayer, second_illuminant):
+    second = {"ColorMatrix2": TRUE_MATRIX, "CalibrationIlluminant2": second_illuminant}
+    camera_dng(path, FLAT, CalibrationIlluminant1=17, **second)
+    CLASSIC.process(path, path.with_stem("b"), bayer=bayer)
+    with tifffile.TiffFile(path.with_stem("b")) as file:
+        tags = file.pages[0].tags
+        for name, (kind, *counts_for) in WRITTEN_TAGS.items():
+            count = counts_for[not bayer]
+            assert (
+                (tags[name].dtype, tags[name].count) == (kind, count) if count else name not in tags
+            )
+        assert [tag.code for tag in tags] == sorted(tag.code for tag in tags)
+        assert tags["PhotometricInterpretation"].value == (32803 if bayer else 34892)
+        # Two illuminants must both be known.
+        assert tags.valueof("CalibrationIlluminant2") == (second_illuminant or None)
+    assert_allclose(middle(path.with_stem("b")), middle(path), atol=1e-3)

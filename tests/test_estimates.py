@@ -78,7 +78,7 @@ def test_a_table_must_cover_the_samples(tmp_path):
         pipeline.run(saved(tmp_path, counts()), until="linearize")
 
 
-@pytest.mark.parametrize("cfa", ["rggb", "xtrans"])
+@pytest.mark.parametrize("cfa", ["rggb", "xtrans", "kodak"])
 @pytest.mark.parametrize("saturation", [0.62, 0.8, 0.95, 1])
 def test_highlights_are_neutral_wherever_the_sensor_saturates(tmp_path, cfa, saturation):
     rng, neutral = np.random.default_rng(0), (0.5, 1, 0.65)

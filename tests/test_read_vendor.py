@@ -51,7 +51,7 @@ def test_colours_are_libraws(tmp_path, name):
 def test_only_a_whole_makers_note_can_rule_out_a_merged_exposure(suffix, maker):
     plain, merged = (FILES[f"{name}.{suffix}"] for name in ("plain", "merged"))
     assert is_single_exposure(plain, maker)
-    for length in range(MOSAIC.nbytes, len(merged) + 1):
+    for length in [*range(500), *range(len(merged) - 500, len(merged) + 1)]:
         assert not is_single_exposure(merged[:length], maker)
 
 
@@ -81,3 +81,9 @@ def test_other_tiffs_named_raw_are_still_read_by_their_tags(tmp_path):
     assert read_raw(path).facts["cfa"].value.startswith("kodak")
     tifffile.imwrite(path, counts(), extratags=[("Make", "s", 0, "Lab", True)])
     assert read_raw(path).facts["format"].value == "TIFF"
+
+
+def test_with_a_size_a_raw_is_a_dump_whatever_its_first_bytes(tmp_path):
+    (path := tmp_path / "a.raw").write_bytes(FILES["plain.raw"][:4096])
+    samples = read_raw(path, size=(64, 32), white=65535).data * 65535
+    assert_allclose(samples.ravel(), np.fromfile(path, "<u2"), rtol=1e-6)

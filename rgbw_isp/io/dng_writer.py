@@ -10,7 +10,7 @@ import tifffile
 from rgbw_isp.base.atomic import atomic_write
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import note
-from rgbw_isp.color.camera import calibration_from_matrix
+from rgbw_isp.color.camera import calibration_from_matrix, light_of
 from rgbw_isp.io.exif import write_into
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.model.layouts import Tile
@@ -43,8 +43,10 @@ def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
         _tag("BaselineExposure", "2i", frame.shot.baseline_exposure - np.log2(neutral.max())),
     ]
     calibrations = frame.sensor.calibrations or ()
-    # Few readers know a third illuminant or a custom one, so they get this shot's own matrix.
-    if not 0 < len(calibrations) < 3 or any(c.white_xy is not None for c in calibrations):
+    # Few readers know a third illuminant or a custom one, and an unknown one cannot be mixed.
+    # Such files get this shot's own matrix.
+    are_standard = all(c.white_xy is None and light_of(c) is not None for c in calibrations)
+    if not (0 < len(calibrations) < 3 and are_standard):
         calibrations = (calibration_from_matrix(to_srgb * neutral, neutral),)
     for number, calibration in enumerate(calibrations, 1):
         tags.append(_tag(f"CalibrationIlluminant{number}", "H", calibration.illuminant))
