@@ -75,7 +75,7 @@ def test_bad_input_gives_one_line_and_changes_nothing(run, monkeypatch, line, ca
     tifffile.imwrite("nan.tif", np.full((8, 8), np.nan, "f4"))
     np.save("map.npy", counts(4, 5, 3))
     monkeypatch.setattr(
-        "rgbw_isp.reconstruct.learned.run.load_network", lambda _: pytest.fail("work began")
+        "rgbw_isp.reconstruct.learned.run.load_packed", lambda *_: pytest.fail("work began")
     )
     before = contents()
     code, output, errors = run(line)
@@ -124,7 +124,8 @@ def test_dump_writes_every_stage(run):
     run("process raw.tiff -o out.tif --method classic --dump stages")
     assert len(list(Path("stages").iterdir())) == len(Pipeline().stages)
     assert np.array_equal(tifffile.imread("stages/02-levels.tif"), read_raw("raw.tiff").data)
-    assert np.allclose(tifffile.imread("stages/15-encode.tif"), read_photo("out.tif"), atol=1e-5)
+    (last,) = Path("stages").glob("*-encode.tif")
+    assert np.allclose(tifffile.imread(last), read_photo("out.tif"), atol=1e-5)
 
 
 def test_many_files_one_of_them_bad(run):
