@@ -20,11 +20,13 @@ from .ops import mosaic_loss as mosaic_loss
 from .ops.cfa import CFA as CFA
 from .pipeline import Pipeline as Pipeline
 from .pipeline.job import Outcome as Outcome
+from .pipeline.merging import merge as merge
 from .pipeline.stages.reading import read_raw as read_raw
 from .reconstruct.demosaic import demosaic as demosaic
 from .reconstruct.learned.layer import Demosaicer as Demosaicer
 from .reconstruct.paper.recipe import PaperRecipe as PaperRecipe
 from .reconstruct.upsample.predict import upsample as upsample
+from .simulation.burst import simulate_burst as simulate_burst
 from .simulation.ideal import simulate as simulate
 from .simulation.physical import Sensor as Sensor
 from .simulation.physical import matched_pair as matched_pair

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "bindings/evidence.h"
 #include "bindings/fields.h"
 #include "bindings/mosaic.h"
 #include "bindings/network.h"
@@ -149,6 +150,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("VERSION") = RGBW_VERSION;
   module.attr("MAX_FILTERS") = kMaxFilters;
   module.attr("CURVE_STEPS") = kCurveSteps;
+  module.attr("BURST_BLOCK") = kBlock;
   module.attr("CUDA_BLOCKS") = kCudaBlocks;
   module.attr("CUDA_VERSION") = cuda::toolkit_version();
   module.def("instruction_sets", instruction_sets);
@@ -166,6 +168,8 @@ PYBIND11_MODULE(_core, module) {
   define_kernel(module, "rescale_filter", rescale_filter);
   define_kernel(module, "develop", develop);
   define_kernel(module, "network", network);
+  define_kernel(module, "compare_frame", compare_frame);
+  define_kernel(module, "gather_frame", gather_frame);
   define_kernel(module, "norm", rgbw::norm);
   define_kernel(module, "conv", conv<&CpuKernels::conv>);
   define_kernel(module, "conv_weight_gradient", conv<&CpuKernels::conv_weight_gradient>);

@@ -5,6 +5,7 @@
 #include "cpu/corrections.h"
 #include "cpu/defects.h"
 #include "cpu/develop.h"
+#include "cpu/evidence.h"
 #include "cpu/mosaic.h"
 #include "cpu/network.h"
 #include "cpu/norm.h"
@@ -34,6 +35,8 @@ const CpuKernels RGBW_INSTRUCTION_SET = {
     run_rescale_filter,
     run_develop,
     run_network,
+    run_compare,
+    run_gather,
 };
 
 }  // namespace rgbw

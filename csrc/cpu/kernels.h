@@ -4,6 +4,7 @@
 #include "common/mosaic_args.h"
 #include "common/random_cfa.h"
 #include "cpu/correction_args.h"
+#include "cpu/evidence_args.h"
 #include "cpu/network_args.h"
 
 namespace rgbw {
@@ -82,6 +83,8 @@ struct CpuKernels {
   void (*rescale_filter)(const RescaleArgs&, int threads);
   void (*develop)(const DevelopArgs&, int threads);
   void (*network)(const NetworkArgs&);
+  void (*compare_frame)(const CompareArgs&, int threads);
+  void (*gather_frame)(const GatherArgs&, int threads);
 };
 
 extern const CpuKernels baseline, avx2, avx512;

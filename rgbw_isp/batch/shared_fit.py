@@ -12,8 +12,8 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import collecting
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration.blocks import sample_blocks
-from rgbw_isp.calibration.levels import CLIP_LEVEL
 from rgbw_isp.calibration.mosaic import with_noise
+from rgbw_isp.model.frame import CLIP_LEVEL
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.model.stack import spread
 from rgbw_isp.pipeline import Demosaic, Pipeline

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgbw_isp.calibration.area import picture_area
 from rgbw_isp.calibration.blocks import sample_blocks
-from rgbw_isp.calibration.levels import CLIP_LEVEL
+from rgbw_isp.model.frame import CLIP_LEVEL
 from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.raw_image import RawImage
 

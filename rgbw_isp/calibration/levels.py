@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rgbw_isp.base.notes import note
-from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.frame import CLIP_LEVEL, Frame
 
 _USUAL_DEPTHS = (10, 12, 14, 16, 20, 24, 32)
-# Sensors level off a little under their nominal white.
-CLIP_LEVEL = 0.99
 # Some sensors add their black level on top of the full range.
 OVERSHOOT = 1.1
 _MOST_VALUES = 4096

@@ -4,7 +4,7 @@ import numpy as np
 
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
 from rgbw_isp.calibration.estimate import Estimate
-from rgbw_isp.calibration.levels import CLIP_LEVEL
+from rgbw_isp.model.frame import CLIP_LEVEL
 from rgbw_isp.model.layouts import PAPER_WHITE_RESPONSE, WHITE
 from rgbw_isp.model.raw_image import RawImage
 

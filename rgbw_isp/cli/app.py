@@ -3,7 +3,7 @@
 import typer
 
 from rgbw_isp.base.version import VERSION
-from rgbw_isp.cli import exporting, measuring, raws, simulating, training
+from rgbw_isp.cli import exporting, measuring, merging, raws, simulating, training
 
 app = typer.Typer(
     add_completion=False,
@@ -14,6 +14,7 @@ app = typer.Typer(
 
 for command in (
     raws.process,
+    merging.merge,
     raws.remosaic,
     raws.info,
     measuring.demo,

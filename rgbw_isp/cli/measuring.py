@@ -57,7 +57,10 @@ def _resolve_method(name: str) -> Any:
 def evaluate(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Of photographs.")],
     output: Path = Option(Path("rgbw-isp-report"), "-o", "--output", metavar="FOLDER"),
-    task: Literal["demosaic", "upsample"] = Option("demosaic", help="What the methods do."),
+    task: Literal["demosaic", "merge", "upsample"] = Option(
+        "demosaic", help="What the methods do."
+    ),
+    frames: int | None = Option(None, min=1, help="Merge bursts of this many frames. Default: 8."),
     method: list[str] | None = Option(None, help="A name, or module:function. Repeat for more."),
     cfa: list[str] | None = Option(None, help="Repeat for more."),
     noise: list[str] | None = Option(None, help="Repeat for more."),
@@ -83,6 +86,7 @@ def evaluate(
             cfa or (),
             noise or (),
             task=task,
+            frames=frames,
             output=output,
             crop=crop,
             told=told,

@@ -65,10 +65,15 @@ def process(
     suffix: str | None = Option(None, "--format", help="In a folder: tif, png, jpg or dng."),
     share_fit: ShareFit = False,
     scheduler: Scheduler = None,
+    window: int | None = Option(
+        None, min=1, metavar="N", help="Video: make each frame of a stack from the N nearest."
+    ),
     dump: Path | None = Option(None, metavar="FOLDER", help="Also write every stage's image."),
     print_config: bool = Option(False, "--print-config", help="Print the pipeline, and stop."),
 ) -> None:
     """Turn a raw into a picture: .tif, .png, .jpg, or a linear .dng."""
+    if window:
+        pipeline = pipeline.configure(merge={"window": window})
     if print_config:
         print(pipeline.to_toml(), end="")
     else:

@@ -53,12 +53,15 @@ def simulate(
         help="all, defects, banding, gains, crosstalk, white_error, infrared, or KEY=VALUE. "
         "Repeatable.",
     ),
-    seed: int = Option(0, help="Seeds the CFA and the noise."),
+    frames: int = Option(1, min=1, max=1000, help="More than 1 makes a shaken burst, as a stack."),
+    shake: float = Option(8, help="A burst's largest shift, in pixels of the photo."),
+    seed: int = Option(0, help="Seeds the CFA, the noise and the shake."),
     force: Force = False,
 ) -> None:
     """Turn a photograph into a noisy mosaic that describes itself."""
     import rgbw_isp
     from rgbw_isp.color.spaces import decode_srgb
+    from rgbw_isp.simulation.burst import frame_seed, shaken
     from rgbw_isp.simulation.flaws import Flaws
     from rgbw_isp.simulation.physical import SCENE_PITCH
 
@@ -73,24 +76,31 @@ def simulate(
             {"cfa": layout, "white_response": white, "flaws": faults} | settings
         )
         scene = decode_srgb(rgbw_isp.read_photo(photo))
-        raw = camera.capture(scene, scene_pitch or SCENE_PITCH, noisy=noise is None, seed=seed)
+        pitch = scene_pitch or SCENE_PITCH
+        camera = camera.exposed_for(camera.light(scene, pitch)) if frames > 1 else camera
+        raws = [
+            camera.capture(moved, pitch, noisy=noise is None, seed=frame_seed(seed, number))
+            for number, moved in enumerate(shaken(scene, frames, shake, seed))
+        ]
     elif scene_pitch:
         raise InputError("--scene-pitch needs --sensor")
     else:
         model, rgb = rgbw_isp.Noise.parse(noise or "paper"), rgbw_isp.read_photo(photo)
         scene = decode_srgb(rgb) if linear else rgb
         encoding: Any = "linear" if linear else "srgb"
-        raw = rgbw_isp.simulate(
+        raws = rgbw_isp.simulate_burst(
             scene,
+            frames,
             layout,
-            model,
+            shake=shake,
+            noise=model,
             seed=seed,
             white_response=white,
             encoding=encoding,
             clip=clip,
             flaws=faults,
         )
-    rgbw_isp.write_raw(output, raw, force=force)
+    rgbw_isp.write_raw(output, raws, force=force)
     print(output)
 
 

@@ -9,6 +9,7 @@ from rgbw_isp.base.errors import InputError
 FILM_WHITE = 2.0
 FILM_CONTRAST = 1.45
 FILM_PIVOT = 0.3
+_KNEE = 0.35
 
 
 def film(linear: np.ndarray) -> np.ndarray:
@@ -18,6 +19,18 @@ def film(linear: np.ndarray) -> np.ndarray:
         return 1 - 1 / (1 + np.power(light / FILM_PIVOT, FILM_CONTRAST))
 
     return response(linear) / response(FILM_WHITE)
+
+
+def shoulder(linear: np.ndarray, peak: float, white: float) -> np.ndarray:
+    """Keeps the shadows and mid-tones, and bends the rest smoothly so that `peak` becomes `white`.
+
+    >>> shoulder(np.array([0.18, 1, 4]), 4, 1).round(2).tolist()
+    [0.18, 0.69, 1.0]
+    """
+    knee = _KNEE * white
+    above, top = (np.maximum(linear - knee, 0) / (white - knee), (peak - knee) / (white - knee))
+    bent = above * (1 + above / top**2) / (1 + above)
+    return np.minimum(linear, knee) + (white - knee) * bent
 
 
 def check_points(points: Sequence[float]) -> None:

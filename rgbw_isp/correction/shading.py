@@ -4,8 +4,7 @@ import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
-from rgbw_isp.calibration.levels import CLIP_LEVEL
-from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.frame import CLIP_LEVEL, Frame
 from rgbw_isp.model.layouts import Tile
 from rgbw_isp.model.maps import interpolate
 

@@ -23,6 +23,8 @@ from rgbw_isp.evaluation.tasks import TASKS, Demosaicing, Method
 from rgbw_isp.io.picture_reader import PICTURE_SUFFIXES, read_photo
 from rgbw_isp.model.geometry import centre_square
 
+_USUAL_FRAMES = 8
+
 
 def _label(method: Method) -> str:
     return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
@@ -102,7 +104,8 @@ def evaluate(
     cfas: Sequence[str] = (),
     noises: Sequence[str] = (),
     *,
-    task: Literal["demosaic", "upsample"] = "demosaic",
+    task: Literal["demosaic", "merge", "upsample"] = "demosaic",
+    frames: int | None = None,
     output: str | os.PathLike[str] | None = None,
     crop: int | None = None,
     told: bool = False,
@@ -117,12 +120,17 @@ def evaluate(
     A method is a name, or a function of `(raw, cfa)`; a mapping gives them labels. `crop`
     keeps a centre square. With `told`, named methods are given the noise. The folder `output`
     gets results.csv, results.json and report.html, and lets a later call skip what is done.
+    `frames` is the length of the bursts of the task "merge", which it implies.
     `executor` is a `concurrent.futures.Executor` or a Dask client.
 
     >>> [(result.image, result.method) for result in evaluate("photos", ["classic"])]
     [('a.png', 'classic')]
     """
-    job = TASKS[check_choice("task", TASKS, task)](told, seed, device)
+    task = "merge" if frames and task == "demosaic" else task
+    if frames and task == "upsample":
+        raise InputError("the task upsample works on single frames")
+    frames = frames or (_USUAL_FRAMES if task == "merge" else 1)
+    job = TASKS[check_choice("task", TASKS, task)](told, seed, device, frames)
     methods, cfas, noises = methods or job.methods, cfas or job.cfas, noises or job.noises
     labelled = methods if isinstance(methods, Mapping) else {_label(m): m for m in methods}
     if len(labelled) < len(methods):
@@ -145,7 +153,18 @@ def evaluate(
                 kept = None
                 # A function may depend on anything, such as a model in training: it always runs.
                 if store and isinstance(method, str):
-                    key = [task, release, digest, truth.shape, cfa, noise, method, told, seed]
+                    key = [
+                        task,
+                        frames,
+                        release,
+                        digest,
+                        truth.shape,
+                        cfa,
+                        noise,
+                        method,
+                        told,
+                        seed,
+                    ]
                     name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
                     kept = store / f"{name}.json"
                 cases.append(

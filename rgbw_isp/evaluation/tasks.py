@@ -20,16 +20,19 @@ from rgbw_isp.nn.upsamplers import StudyNetwork
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.nn.weights import load_model
 from rgbw_isp.ops.cfa import CFA
+from rgbw_isp.pipeline.merging import merge
 from rgbw_isp.reconstruct import methods as demosaicers
 from rgbw_isp.reconstruct.demosaic import demosaic
 from rgbw_isp.reconstruct.upsample import methods as upsamplers
 from rgbw_isp.reconstruct.upsample.predict import upsample
 from rgbw_isp.reconstruct.upsample.render import render
+from rgbw_isp.simulation.burst import simulate_burst
 from rgbw_isp.simulation.ideal import simulate
 from rgbw_isp.simulation.physical import Sensor, matched_pair
 
 # A name, or a function of an (H, W) float32 mosaic and its CFA.
 Method = str | Callable[[np.ndarray, Any], Any]
+_BURST_BORDER = 16  # which some frames do not see
 
 
 def _timed(call: Callable[[], Any]) -> tuple[np.ndarray, float]:
@@ -47,8 +50,8 @@ class Demosaicing:
     )
     check_method = staticmethod(demosaicers.check_method)
 
-    def __init__(self, told: bool, seed: int, device: str) -> None:
-        self.told, self.seed, self.device = told, seed, device
+    def __init__(self, told: bool, seed: int, device: str, frames: int) -> None:
+        self.told, self.seed, self.device, self.frames = told, seed, device, frames
 
     def check_case(self, cfa: str, noise: str) -> None:
         Noise.parse(noise).table(parse_layout(cfa).filters)
@@ -67,6 +70,37 @@ class Demosaicing:
     def figures(self, truth: np.ndarray, methods: list[Method]) -> dict[str, str]:
         """Pictures for the end of the report, by caption."""
         return {}
+
+
+class Merging(Demosaicing):
+    """A shaken burst, merged into its first frame. A function is given (N, H, W) mosaics."""
+
+    methods = ("fast",)  # type: ignore[assignment]
+    weights = (*Demosaicing.weights, shipped("merger"))
+    explanation = f"{Demosaicing.explanation} A border of {_BURST_BORDER} pixels is left out."
+
+    def run(
+        self, truth: np.ndarray, cfa: str, noise: str, method: Method, seed: int
+    ) -> dict[str, Any]:
+        if min(truth.shape[:2]) < 3 * _BURST_BORDER:
+            raise InputError(f"a burst is scored on at least {3 * _BURST_BORDER} pixels a side")
+        burst = simulate_burst(truth, self.frames, cfa, noise=noise, seed=seed)
+        if isinstance(method, str):
+            frames = burst if self.told else [frame.with_raw(noise=None) for frame in burst]
+            options: dict[str, Any] = {"method": method, "seed": self.seed, "device": self.device}
+            rgb, seconds = _timed(
+                lambda: merge(frames, reference=0, until="demosaic", **options).data
+            )
+        else:
+            rgb, seconds = _timed(
+                functools.partial(method, np.stack([f.data for f in burst]), burst[0].cfa)
+            )
+        truth, rgb = (
+            image[_BURST_BORDER:-_BURST_BORDER, _BURST_BORDER:-_BURST_BORDER]
+            for image in (truth, rgb)
+        )
+        shown = pictures.crops(truth, rgb)
+        return {"scores": compare(truth, rgb), "seconds": seconds, "pictures": shown}
 
 
 def rendered(raw: np.ndarray, like: Frame, sensor: Sensor) -> np.ndarray:
@@ -146,4 +180,4 @@ class Upsampling(Demosaicing):
         return figures
 
 
-TASKS = {"demosaic": Demosaicing, "upsample": Upsampling}
+TASKS = {"demosaic": Demosaicing, "merge": Merging, "upsample": Upsampling}

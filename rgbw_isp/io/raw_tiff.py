@@ -151,20 +151,26 @@ def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
     return samples, {key: value for key, value in keys.items() if value}
 
 
-def write_raw(path: PathLike, frame: Frame, *, force: bool = False) -> None:
+def write_raw(path: PathLike, frame: Frame | Sequence[Frame], *, force: bool = False) -> None:
     """Save a levelled mosaic as a 16-bit TIFF that describes itself.
 
-    The levels leave room for the noise, so no sample is clipped. `force` replaces a file.
+    The levels leave room for the noise, so no sample is clipped. `force` replaces a file. A list
+    of one sensor's frames makes a stack, which the first of them describes.
 
     >>> write_raw("grey.tiff", simulate(np.full((4, 6, 3), 0.5), "grbg"))
     >>> read_raw("grey.tiff").facts["cfa"]
     Fact(value='grbg (GR/BG)', source='file')
     """
-    claim = Claim([Path(path)], force=force)
-    if frame.kind != Kind.RAW or not frame.is_mosaic:
+    claim, frames = Claim([Path(path)], force=force), [frame] if isinstance(frame, Frame) else frame
+    if not frames or any(each.kind != Kind.RAW or not each.is_mosaic for each in frames):
         raise InputError("write_raw saves a levelled mosaic, such as read_raw or simulate gives")
+    frame, *later = frames
+    if not all(np.array_equal(each.raw.indices, frame.raw.indices) for each in later):
+        raise InputError("the frames of a stack must have one size and one CFA")
     values, corrections = _corrections(frame)
-    below, above = max(0.0, -float(values.min())), max(1.0, float(values.max()))
+    pages = [values, *(_corrections(each)[0] for each in later)]
+    below = max(0.0, *(-float(page.min()) for page in pages))
+    above = max(1.0, *(float(page.max()) for page in pages))
     span = math.floor(65535 / (below + above)) - (below > 0)
     if span < 1024:
         raise InputError(f"samples from {-below:.3g} to {above:.3g} do not fit a 16-bit raw")
@@ -185,17 +191,18 @@ def write_raw(path: PathLike, frame: Frame, *, force: bool = False) -> None:
         "calibrations": list(map(_describe_calibration, frame.sensor.calibrations or ())),
         "baseline_exposure": frame.shot.baseline_exposure,
     }
-    samples = np.rint(values * span + black).clip(0, 65535).astype(np.uint16)
     with claim.held(), atomic_write(Path(path)) as file, tifffile.TiffWriter(file) as tiff:
         text = json.dumps({_KEY: description | corrections}, default=np.ndarray.tolist)
-        tiff.write(
-            samples,
-            photometric="minisblack",
-            description=text,
-            metadata=None,
-            software="rgbw-isp",
-            extratags=[
-                (274, "H", 1, frame.shot.orientation or 1, True),
-                *write_into(tiff, frame.shot.exif),
-            ],
-        )
+        tags = [
+            (274, "H", 1, frame.shot.orientation or 1, True),
+            *write_into(tiff, frame.shot.exif),
+        ]
+        for number, page in enumerate(pages):
+            tiff.write(
+                np.rint(page * span + black).clip(0, 65535).astype(np.uint16),
+                photometric="minisblack",
+                description=None if number else text,
+                metadata=None,
+                software="rgbw-isp",
+                extratags=[] if number else tags,
+            )

@@ -5,7 +5,7 @@ import enum
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +22,8 @@ from rgbw_isp.native.develop import PixelStep, develop
 if TYPE_CHECKING:
     from rgbw_isp.ops.cfa import CFA
 
+# Sensors level off a little under their nominal white.
+CLIP_LEVEL = 0.99
 Depth = Literal["8", "16", "float"]
 DEPTH_TYPES: dict[str, DTypeLike] = {"8": np.uint8, "16": np.uint16, "float": np.float32}
 
@@ -34,6 +36,14 @@ class Kind(enum.StrEnum):
     SENSOR_RGB = "sensor RGB"
     LINEAR_RGB = "linear sRGB"
     ENCODED = "an encoded image"
+
+
+class Companion(NamedTuple):
+    """Another frame of a burst, which is read only when it is merged."""
+
+    number: int
+    exposure: float  # roughly, over the reference's
+    load: Callable[["Frame"], "Frame"]  # given the reference, so as to be treated alike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,8 +70,10 @@ class Frame:
     clips: bool = True  # whether the samples stopped at white
     saturation: float = 1.0  # the level at which they did, which some sensors have under white
     shading: np.ndarray | None = None  # a grid of the gains that R, G and B have had since then
+    companions: tuple[Companion, ...] = ()
 
     # Of a colour image.
+    peak: float = 0.0  # of a merged bracket: the brightest value, which a display must still show
     gains: np.ndarray = field(default_factory=lambda: np.ones(3))
     matrix: np.ndarray = field(default_factory=lambda: np.eye(3))  # balanced sensor RGB to sRGB
     highlights: str = "none"  # the mode in which clipped colours have been treated
@@ -89,6 +101,11 @@ class Frame:
     @property
     def is_mosaic(self) -> bool:
         return self.pixels.ndim == 2
+
+    @property
+    def ceiling(self) -> float:
+        """The level from which its samples are clipped."""
+        return CLIP_LEVEL * self.saturation if self.clips else np.inf
 
     @property
     def has_layout(self) -> bool:

@@ -113,6 +113,7 @@ class Shot:
     """What a raw file says about its own exposure, as opposed to the sensor."""
 
     frames: int = 1
+    number: int = 0  # among the frames that are merged
     stack: Stack | None = None  # all the frames, if there are several
     crop: Box | None = None
     orientation: int | None = None

@@ -13,6 +13,9 @@ class Stack:
         self._read, self._count = read, count
         self._found: dict[str, Any] = {}
 
+    def __getitem__(self, number: int) -> np.ndarray:
+        return self._read(number)
+
     def samples(self, most: int | None = None) -> Iterator[np.ndarray]:
         """Every frame as it is stored, or at `most` that many, spread evenly."""
         return map(self._read, spread(self._count, most or self._count))

@@ -29,6 +29,12 @@ def _padded_copy(plane: np.ndarray, dtype: Any) -> np.ndarray:
     return copy
 
 
+def checked_site_table(table: np.ndarray) -> np.ndarray:
+    if table.shape[1:] != (_SITE_COLUMNS,) or len(table) > MAX_FILTERS:
+        raise ValueError(f"the table must have {_SITE_COLUMNS} columns, and a row for each filter")
+    return np.ascontiguousarray(table, np.float32)
+
+
 def _launch(
     network: PackedNetwork,
     size: tuple[int, ...],
@@ -69,11 +75,9 @@ def run_on_sites(
 
     `rgb` may have any strides. It gets `share` times the colours, added to it if `adds`.
     """
-    site_table = np.ascontiguousarray(site_table, np.float32)
+    site_table = checked_site_table(site_table)
     if network.role == "merger" or codes.shape != samples.shape:
         raise ValueError("a demosaicer needs a code for each sample")
-    if site_table.shape[1:] != (_SITE_COLUMNS,) or len(site_table) > MAX_FILTERS:
-        raise ValueError(f"the table must have {_SITE_COLUMNS} columns, and a row for each filter")
     arrays = {
         "samples": _padded_copy(samples, np.float32),
         "codes": _padded_copy(codes, np.uint8),

@@ -21,11 +21,12 @@ from rgbw_isp.pipeline.stages.corrections import (
 )
 from rgbw_isp.pipeline.stages.demosaic import Demosaic
 from rgbw_isp.pipeline.stages.geometry import Crop, Orient, Resize
+from rgbw_isp.pipeline.stages.merge import Merge
 from rgbw_isp.pipeline.stages.reading import Levels, Linearize, Read
 
 __all__ = [
     "Branch", "ColorMatrix", "CorrectFilters", "CorrectReadout", "Crop", "Demosaic", "Encode",
-    "Exposure", "Function", "Highlights", "LensShading", "Levels", "Linearize", "Orient",
+    "Exposure", "Function", "Highlights", "LensShading", "Levels", "Linearize", "Merge", "Orient",
     "Pipeline", "Progress", "Read", "RepairDefects", "Resize", "Sharpen", "Stage", "ToneCurve",
     "WhiteBalance",
 ]  # fmt: skip

@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import json
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from rgbw_isp.base.notes import collecting
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.base.threads import Background
 from rgbw_isp.io.picture_writer import is_whole
+from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.pipeline.config import describe
+from rgbw_isp.pipeline.opening import open_sources
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_dng, is_marked, stages_for
-from rgbw_isp.pipeline.runner import open_source, run_stages
+from rgbw_isp.pipeline.runner import run_stages
 from rgbw_isp.pipeline.stage import Stage
 
 
@@ -26,7 +28,7 @@ from rgbw_isp.pipeline.stage import Stage
 class Job:
     """Plain values, so that it can be sent to another machine."""
 
-    source: Path | Frame
+    source: Path | Frame | tuple[Any, ...]  # several are the frames of a burst
     output: Path
     stages: Sequence[Stage]
     description: dict[str, Any]  # of the pipeline, to keep in the pictures
@@ -41,7 +43,7 @@ class Job:
     def planned(
         cls,
         stages: Sequence[Stage],
-        source: Path | Frame,
+        source: Path | Frame | tuple[Any, ...],
         output: Path,
         force: bool,
         bayer: bool,
@@ -53,6 +55,9 @@ class Job:
         stages, folder = stages_for(output, stages), Path(snapshots) if snapshots else None
         return cls(source, output, stages, describe(stages), force, bayer, folder)
 
+    def protecting(self, inputs: Sequence[Path]) -> "Job":
+        return replace(self, protect=inputs)
+
 
 @dataclass
 class Outcome:
@@ -63,6 +68,7 @@ class Outcome:
     skipped: bool = False
     error: Exception | None = None
     notes: list[str] = field(default_factory=list)
+    facts: Mapping[str, Fact] = field(default_factory=dict)  # of its last frame
 
 
 def file_digest(path: Path, salt: str = "") -> str:
@@ -91,6 +97,8 @@ class _Run:
     def _claim_outputs(self, frames: int) -> None:
         job, inputs = self.job, list(self.job.protect)
         inputs += [path for stage in job.stages for path in stage.input_files()]
+        if isinstance(job.source, tuple):
+            inputs += [source for source in job.source if isinstance(source, Path)]
         if isinstance(job.source, Path):
             inputs.append(job.source)
             self.fingerprint = file_digest(job.source, job.recipe) if job.recipe else ""
@@ -112,10 +120,10 @@ class _Run:
             return False
         return is_marked(file, self.fingerprint) or not file.stat().st_size
 
-    def read(self) -> Iterator[tuple[int, Frame | None]]:
+    def read(self, progress: Progress) -> Iterator[tuple[int, Frame | None]]:
         """Each frame with its number, and then None to mark the end."""
         with self._guarded():
-            frames, self.stages = open_source(self.job.stages, self.job.source, None)
+            frames, self.stages = open_sources(self.job.stages, self.job.source, None, progress)
             frame: Frame | None = next(frames)
             assert frame
             self._claim_outputs(frame.shot.frames)
@@ -135,6 +143,7 @@ class _Run:
 
     def write(self, number: int, frame: Frame) -> None:
         with self._guarded():
+            self.outcome.facts = frame.facts
             settings = {"fingerprint": self.fingerprint} if self.fingerprint else {}
             facts = {name: fact._asdict() for name, fact in frame.facts.items()}
             text = {PICTURE_MARK: settings | {"pipeline": self.job.description, "facts": facts}}
@@ -159,7 +168,7 @@ def run_jobs(jobs: Iterable[Job], report: Callable[[Outcome], None], progress: P
 
     `report` is called from the writing thread, in the order of the jobs.
     """
-    items = ((run, *item) for run in map(_Run, jobs) for item in run.read())
+    items = ((run, *item) for run in map(_Run, jobs) for item in run.read(progress))
     with (
         contextlib.ExitStack() as unfinished,
         Background() as reader,

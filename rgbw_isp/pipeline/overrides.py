@@ -8,19 +8,20 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import note
 from rgbw_isp.model.frame import Kind
 from rgbw_isp.pipeline.stage import Stage
-from rgbw_isp.pipeline.stages import color, corrections, demosaic, geometry, reading
+from rgbw_isp.pipeline.stages import color, corrections, demosaic, geometry, merge, reading
 
 Changes = Mapping[str, Mapping[str, Any]]
 
-DEFAULT_STAGES: tuple[type[Stage], ...] = (
+_USUAL_ORDER: tuple[type[Stage], ...] = (
     reading.Read, reading.Linearize, reading.Levels,
     corrections.RepairDefects, corrections.CorrectReadout, corrections.LensShading,
     corrections.CorrectFilters, geometry.Crop,
-    demosaic.Demosaic, geometry.Orient,
+    merge.Merge, demosaic.Demosaic, geometry.Orient,
     color.WhiteBalance, color.Highlights, color.ColorMatrix, color.Exposure, color.ToneCurve,
     geometry.Resize, color.Sharpen, color.Encode,
 )  # fmt: skip
-_TYPES = [kind.type for kind in DEFAULT_STAGES]
+DEFAULT_STAGES = tuple(kind for kind in _USUAL_ORDER if kind is not merge.Merge)
+_TYPES = [kind.type for kind in _USUAL_ORDER]
 _COLOR_TYPES = [kind.type for kind in DEFAULT_STAGES if kind.changes_color]
 
 
@@ -40,7 +41,9 @@ def _place_for(stages: list[Stage], name: str) -> int:
         return types.index(name)
     earlier = _TYPES[: _TYPES.index(name)]
     place = max((n + 1 for n, kind in enumerate(types) if kind in earlier), default=0)
-    stages.insert(place, DEFAULT_STAGES[len(earlier)].model_construct())
+    if name == merge.Merge.type and "demosaic" in types:
+        place = types.index("demosaic")  # so that users' own corrections reach every frame
+    stages.insert(place, _USUAL_ORDER[len(earlier)].model_construct())
     return place
 
 

@@ -1,6 +1,5 @@
 """The pipeline that both the command and scripts use."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,11 @@ from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.pipeline import config
 from rgbw_isp.pipeline.job import Job, run_job
+from rgbw_isp.pipeline.opening import burst_sources, open_sources
 from rgbw_isp.pipeline.overrides import DEFAULT_STAGES, configured, position_of
-from rgbw_isp.pipeline.runner import check_order, final_frame, open_source, run_stages
+from rgbw_isp.pipeline.runner import check_order, final_frame, run_stages
 from rgbw_isp.pipeline.stage import Function, Stage, as_stage, flattened
+from rgbw_isp.pipeline.stages.merge import Merge
 
 StageLike = Stage | Callable[[np.ndarray], Any]
 
@@ -120,6 +121,13 @@ class Pipeline:
         with atomic_write(Path(path)) as file:
             file.write(text.encode())
 
+    def _sources(self, given: Any, output: Path | None = None) -> Any:
+        """A pipeline that merges also takes a folder, or a list of sources."""
+        is_list = isinstance(given, list | tuple)
+        if not is_list and not any(isinstance(stage, Merge) for stage in self.stages):
+            return _as_source(given)
+        return burst_sources([_as_source(each) for each in (given if is_list else [given])], output)
+
     def steps(
         self, source: PathLike | Frame, *, frame: int = 0, progress: Progress = silent
     ) -> Iterator[tuple[str, Frame]]:
@@ -128,7 +136,7 @@ class Pipeline:
         The source is a raw file, or a frame. A pipeline that begins with `Read` takes up a frame
         after the last of its stages that the frame has been through.
         """
-        frames, stages = open_source(self.stages, _as_source(source), frame)
+        frames, stages = open_sources(self.stages, self._sources(source), frame, progress)
         for result in run_stages(stages, next(frames), progress):
             yield result.history[-1], result
 
@@ -142,7 +150,7 @@ class Pipeline:
     ) -> Frame:
         """The result of the last stage, or of the one named `until`. `frame` picks from a stack."""
         needed = self.stages if until is None else self.stages[: self._position(until) + 1]
-        frames, stages = open_source(needed, _as_source(source), frame)
+        frames, stages = open_sources(needed, self._sources(source), frame, progress)
         return final_frame(stages, next(frames), progress)
 
     def process(
@@ -161,9 +169,10 @@ class Pipeline:
         A .dng gets linear RGB, or a Bayer mosaic with `bayer`. `dump` is a folder for each stage's
         image. `force` replaces existing files, but never an input or a file in `protect`.
         """
-        job = Job.planned(self.stages, _as_source(source), Path(output), force, bayer, dump)
+        sources = self._sources(source, Path(output))
+        job = Job.planned(self.stages, sources, Path(output), force, bayer, dump)
         inputs = [*self.input_files(), *map(Path, protect)]
-        outcome = run_job(dataclasses.replace(job, protect=inputs), progress)
+        outcome = run_job(job.protecting(inputs), progress)
         if outcome.error:
             raise outcome.error
         for message in outcome.notes:

@@ -180,7 +180,15 @@ class Exposure(Stage):
                 self.stops + baseline, resolve(told, Fact(baseline or None, "file")).source
             )
         brighter = frame.then(matrix_step(np.eye(3) * 2.0**chosen.value)) if chosen.value else frame
+        brighter = brighter.replace(peak=frame.peak * 2.0**chosen.value)
         return brighter.with_shot(baseline_exposure=0.0).noting(exposure=chosen)
+
+
+def _with_peak_at(frame: Frame, white: float) -> Frame:
+    """Bend the highlights of a merged bracket, so that they do not clip at `white`."""
+    if frame.peak <= white:
+        return frame
+    return frame.then(curve_step(lambda x: tone.shoulder(x, frame.peak, white), frame.peak), peak=0)
 
 
 class ToneCurve(Stage):
@@ -202,8 +210,14 @@ class ToneCurve(Stage):
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         if isinstance(self.curve, tuple):
             inputs, outputs = self.curve[::2], self.curve[1::2]
-            return frame.then(curve_step(lambda x: np.interp(x, inputs, outputs), inputs[-1]))
-        return frame if self.curve == "none" else frame.then(curve_step(tone.film, tone.FILM_WHITE))
+            return frame.then(
+                curve_step(lambda x: np.interp(x, inputs, outputs), inputs[-1]), peak=0
+            )
+        if self.curve == "none":
+            return frame
+        return _with_peak_at(frame, tone.FILM_WHITE).then(
+            curve_step(tone.film, tone.FILM_WHITE), peak=0
+        )
 
 
 class Sharpen(Stage):
@@ -235,5 +249,7 @@ class Encode(Stage):
         return self.depth or ("float" if self.space == "xyz" else None)
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
+        if self.effective_depth != "float":
+            frame = _with_peak_at(frame, 1)
         steps = () if self.space == "none" else spaces.encoding_steps(self.space)
         return frame.then(*steps, kind=Kind.ENCODED, space=self.space, depth=self.effective_depth)

@@ -11,7 +11,6 @@ from rgbw_isp.base.notes import note
 from rgbw_isp.base.parameters import AnyCase, FilePath
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration.layout_check import better_tiles
-from rgbw_isp.calibration.levels import CLIP_LEVEL
 from rgbw_isp.calibration.mosaic import with_noise
 from rgbw_isp.calibration.resolver import with_stated
 from rgbw_isp.correction import automatic, shading
@@ -24,11 +23,6 @@ from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.model.layouts import INFRARED, WHITE
 from rgbw_isp.model.maps import gains_from_maps
 from rgbw_isp.pipeline.stage import Stage
-
-
-def _ceiling(frame: Frame) -> float:
-    """The level from which the frame's samples are clipped."""
-    return CLIP_LEVEL * frame.saturation if frame.clips else np.inf
 
 
 def _after(frame: Frame, corrected: automatic.Corrected) -> Frame:
@@ -84,7 +78,7 @@ class CorrectReadout(Stage):
             )
             # Under a wrong CFA, colours would be taken for flaws.
             return frame.noting(cfa_that_fits=Fact(tiles, "estimate"))
-        frame, ceiling = with_noise(frame), _ceiling(frame)
+        frame, ceiling = with_noise(frame), frame.ceiling
         if self.black_cut:
             frame = _after(frame, automatic.mark_black_cut(frame.raw))
         # A camera's colour calibration has its crosstalk in it already.
@@ -116,12 +110,12 @@ class CorrectFilters(Stage):
             frame = frame.noting(infrared=Fact("kept", self.given("infrared").source))
         elif INFRARED in used:
             frame, alone = with_noise(frame), self.infrared == "only"
-            frame = _after(frame, automatic.separate_infrared(frame.raw, _ceiling(frame), alone))
+            frame = _after(frame, automatic.separate_infrared(frame.raw, frame.ceiling, alone))
             if alone:
                 return frame.with_sensor(calibrations=None).with_shot(neutral=np.ones(3))
         if WHITE in used and self.white_mismatch:
             frame, may_refit = with_noise(frame), frame.sensor.white_response is None
-            frame = _after(frame, automatic.match_white(frame.raw, _ceiling(frame), may_refit))
+            frame = _after(frame, automatic.match_white(frame.raw, frame.ceiling, may_refit))
         return _noting_off(frame, self, "white_mismatch") if WHITE in used else frame
 
 

@@ -68,8 +68,13 @@ class Demosaic(Stage, _MethodKeys):
         return [self.save_fit] if self.save_fit else []
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
+        settings = settings_for(self.method, dict(self))
+        if frame.companions:
+            from rgbw_isp.reconstruct.burst.frames import merged_colors
+
+            return after_demosaic(merged_colors(frame, self.method, settings, progress))
         if not frame.is_mosaic:
             return after_demosaic(frame.replace(kind=Kind.SENSOR_RGB))
         frame = with_noise(frame)
-        rgb = reconstruct(self.method, frame.raw, settings_for(self.method, dict(self)), progress)
+        rgb = reconstruct(self.method, frame.raw, settings, progress)
         return after_demosaic(frame.with_pixels(np.moveaxis(rgb, 0, -1), kind=Kind.SENSOR_RGB))

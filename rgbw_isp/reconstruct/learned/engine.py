@@ -13,7 +13,7 @@ from rgbw_isp.native.packing import PackedNetwork
 from rgbw_isp.reconstruct.tiles import Tile
 
 
-def _site_table(raw: RawImage) -> np.ndarray:
+def site_table(raw: RawImage) -> np.ndarray:
     """For each filter, the scale of its samples and then what `Sites` says about its sites."""
     gain = np.abs(raw.responses).sum(1, keepdims=True)
     scale = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
@@ -43,7 +43,7 @@ def fill_tile(
 ) -> None:
     """Write the mean of the tile's colours, as seen in each of these TIFF orientations."""
     samples, codes = mirrored_part(raw.samples, tile.window), site_codes(raw, tile.window)
-    table, pixels = _site_table(raw), np.moveaxis(rgb, 0, -1)
+    table, pixels = site_table(raw), np.moveaxis(rgb, 0, -1)
     for number, turn in enumerate(orientations):
         engine.run_on_sites(
             network,

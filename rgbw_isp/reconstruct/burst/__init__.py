@@ -1,0 +1,1 @@
+"""Merging the frames of a burst, a bracket or a video into the picture of one of them."""

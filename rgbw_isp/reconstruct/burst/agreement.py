@@ -1,0 +1,54 @@
+"""Whether each block of a frame shows what the estimate does, and so may be used.
+
+A residual holds the frame's noise, the detail that the estimate lacks, and whatever has changed in
+the scene. The first two have known bounds, and anything beyond them would be a ghost.
+"""
+
+import cv2
+import numpy as np
+
+from rgbw_isp.native.evidence import BlockSums
+from rgbw_isp.reconstruct.burst.grids import pooled
+
+# The estimate's squared error may be this share of the reference's noise variance, plus this share
+# of its own squared slope. The latter is also what a misalignment of half a pixel would leave.
+_NOISE_SHARE, _SLOPE_SHARE = 0.25, 0.12
+# Its mean over some blocks may be off by this share of the signal, and of the residual's size.
+_LEVEL_SHARE, _RESIDUAL_SHARE = 0.01, 0.1
+_MEAN_LIMIT = 12.0  # for the sum of the three colours' squared deviations, in sigmas
+_POOLING = 1.0
+_POOLED_BLOCKS = 4 * np.pi * _POOLING**2  # that a pooled mean is worth
+
+
+def mean_square(sums: BlockSums) -> np.ndarray:
+    """Of each block's residuals, in units of the noise's variance."""
+    return sums.square / (sums.sites + 1e-3)
+
+
+def _fine_excess(sums: BlockSums, quieter: float) -> np.ndarray:
+    """The residual's power beyond the noise, over what the estimate's errors can explain."""
+    sites, slope = sums.sites + 1e-3, sums.slopes[0] + sums.slopes[2]
+    explained = _NOISE_SHARE * quieter * sites + _SLOPE_SHARE * slope
+    # The stated noise may be somewhat too low, which the calmest blocks show.
+    calm = np.quantile((sums.square / sites)[::3, ::3], 0.3).clip(1, 1.6)
+    excess, chance = sums.square - calm * sites, 2 * calm * np.sqrt(2 * sites)
+    alone = excess / (2 * (explained + chance))
+    together = pooled(excess, _POOLING) / pooled(explained + chance / _POOLED_BLOCKS**0.5, _POOLING)
+    return np.maximum(alone, together)
+
+
+def _coarse_excess(sums: BlockSums, quieter: float) -> np.ndarray:
+    """Each colour's mean residual, which shows changes far below the noise of single sites."""
+    pull, weight = pooled(sums.pull, _POOLING), pooled(sums.weight, _POOLING) + 1e-9
+    total = weight.sum(0)
+    level, square = pooled(sums.signal, _POOLING) / total, pooled(sums.square, _POOLING) / total
+    leeway = (_LEVEL_SHARE * level) ** 2 + _RESIDUAL_SHARE**2 * square
+    variance = (1 + quieter) / (_POOLED_BLOCKS * weight) + leeway / 3
+    return ((pull / weight) ** 2 / variance).sum(0) / _MEAN_LIMIT
+
+
+def agreement(sums: BlockSums, quieter: float) -> np.ndarray:
+    """A grid from 0 to 1. `quieter` is the reference's noise variance over the frame's."""
+    excess = np.maximum(_fine_excess(sums, quieter), _coarse_excess(sums, quieter))
+    # A change that shows in one block reaches into the next ones.
+    return (2 - cv2.dilate(excess, None)).clip(0, 1).astype(np.float32)

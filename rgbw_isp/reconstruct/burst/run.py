@@ -1,0 +1,176 @@
+"""Improving the picture of a reference frame with the evidence of other frames.
+
+The frames come one at a time and only their sums are kept, so memory does not grow with their
+number. rgbw_isp/ops/evidence.py defines the sums, and rgbw_isp/nn/merger.py uses them.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from rgbw_isp.base.progress import Progress
+from rgbw_isp.base.threads import Background
+from rgbw_isp.model.raw_image import RawImage
+from rgbw_isp.native.evidence import BLOCK, Comparison
+from rgbw_isp.native.network import padded_planes, run_on_evidence
+from rgbw_isp.nn.packed import load_packed
+from rgbw_isp.nn.weight_files import shipped
+from rgbw_isp.reconstruct.burst.agreement import agreement
+from rgbw_isp.reconstruct.burst.align import Alignment, Placement
+from rgbw_isp.reconstruct.burst.flow import Flow, find_flow
+from rgbw_isp.reconstruct.burst.guide import guide_of
+from rgbw_isp.reconstruct.burst.highlights import with_highlights_from
+from rgbw_isp.reconstruct.burst.survey import SAME_EXPOSURE
+from rgbw_isp.reconstruct.tiles import Tile, part_of, round_up, run_tiled
+
+# A frame that agrees in less of its area than this shows another scene, and agrees only by chance.
+_LEAST_AGREEMENT = 0.2
+_MOST_OTHERS = 7  # that the merger was trained to count; further frames only lower the noise
+
+
+class Member(NamedTuple):
+    """One frame of a burst."""
+
+    raw: RawImage
+    ceiling: float  # the level from which its samples are clipped
+
+
+class Other(NamedTuple):
+    load: Callable[[], Member]
+    exposure: float  # roughly, over the reference's
+
+
+class Merged(NamedTuple):
+    rgb: np.ndarray  # (3, H, W), at the reference's exposure
+    used: list[float]  # for each other frame, the share of the picture that it adds to
+    others: np.ndarray  # a grid: how many of them are used
+    headroom: float  # how many times as bright as the reference's white the picture can be
+
+
+class _Placed(NamedTuple):
+    alignment: Alignment
+    placement: Placement
+
+    @property
+    def share(self) -> np.ndarray:
+        return self.placement.use * self.placement.coverage
+
+
+class _Merge:
+    def __init__(self, reference: Member, estimate: np.ndarray) -> None:
+        self.reference, self.shape = reference, reference.raw.shape
+        self.guide, self.comparison = guide_of(reference.raw), Comparison(self.shape)
+        size = [round_up(side) for side in self.shape]
+        self.estimate, self.sums = padded_planes(3, *size), padded_planes(10, *size)
+        self.set_estimate(estimate)
+        self.headroom, self.precision = 1.0, 0.0
+
+    def set_estimate(self, rgb: np.ndarray) -> None:
+        height, width = self.shape
+        self.estimate[:, :height, :width] = rgb
+        self.estimate[:, height:] = self.estimate[:, height - 1, None]
+        self.estimate[:, :, width:] = self.estimate[:, :, width - 1, None]
+
+    def _with_flow(self, other: Other) -> tuple[Member, Flow]:
+        member = other.load()
+        ceiling = min(member.ceiling / other.exposure, self.reference.ceiling)
+        return member, find_flow(guide_of(member.raw) / other.exposure, self.guide, ceiling)
+
+    def _loaded(self, others: Sequence[Other]) -> Iterator[tuple[Member, Flow]]:
+        """Each frame is read while the one before it is aligned."""
+        with Background() as reader:
+            coming = reader.submit(self._with_flow, others[0])
+            for other in others[1:]:
+                current, coming = coming.result(), reader.submit(self._with_flow, other)
+                yield current
+            yield coming.result()
+
+    def _alignment(self, member: Member, exposure: float) -> Alignment:
+        # The frames that clip where the picture does say truly that it is clipped there.
+        clips_alike = abs(exposure * self.headroom - 1) < 0.03
+        ceiling = min(member.ceiling, self.reference.ceiling * self.headroom * exposure)
+        ceiling = np.inf if clips_alike else ceiling
+        return Alignment(member.raw, exposure, ceiling, self.estimate, self.comparison)
+
+    def _placed_reference(self) -> _Placed:
+        alignment = self._alignment(self.reference, 1.0)
+        alignment.move_to(alignment.motion)
+        self.precision = alignment.precision
+        return _Placed(alignment, alignment.placement(np.ones(self.comparison.grid, np.float32)))
+
+    def _placed(self, member: Member, exposure: float, flow: Flow) -> _Placed | None:
+        """None if the frame shows another scene."""
+        alignment = self._alignment(member, exposure)
+        alignment.follow_camera(flow.camera)
+        quieter = alignment.precision / self.precision if self.precision else 1.0
+        alignment.follow_scene(flow, quieter)
+        placed = _Placed(alignment, alignment.placement(agreement(alignment.sums, quieter)))
+        agrees = placed.share.sum() > _LEAST_AGREEMENT * placed.placement.coverage.sum()
+        return placed if agrees else None
+
+    def extend_range(self, others: Sequence[Other]) -> None:
+        """Where the reference clipped, take the estimate from a bracket's darkest frame."""
+        darker = [other for other in others if other.exposure < 1 / SAME_EXPOSURE]
+        if not darker or self.reference.raw.samples.max() < self.reference.ceiling:
+            return
+        self._placed_reference()
+        for other in sorted(darker, key=lambda other: other.exposure):
+            member, flow = self._with_flow(other)
+            if placed := self._placed(member, other.exposure, flow):
+                exposure, motion = placed.alignment.exposure, placed.placement.motion
+                ceiling = self.reference.ceiling
+                with_highlights_from(member.raw, exposure, motion, self.estimate, ceiling)
+                self.headroom = 1 / exposure
+                return
+
+    def _add(self, placed: _Placed | None) -> np.ndarray | float:
+        """Returns how far the frame is present in each block."""
+        if placed is None:
+            return 0.0
+        alignment, (motion, use, _) = placed
+        self.comparison.gather(alignment.codes, alignment.table, motion, use, self.sums[:9])
+        return placed.share
+
+    def gather(self, others: Sequence[Other], advance: Callable[[], None]) -> list[float]:
+        """Sum every frame's evidence against the estimate, and return how much each was used."""
+        count, used = self._add(self._placed_reference()), []
+        for other, (member, flow) in zip(others, self._loaded(others), strict=True):
+            share = self._add(self._placed(member, other.exposure, flow))
+            count = count + share
+            used.append(float(np.mean(share)))
+            advance()
+        self.others = np.clip(count - 1, 0, _MOST_OTHERS)
+        fine = cv2.resize(self.others, None, fx=BLOCK, fy=BLOCK)
+        self.sums[9] = fine[: self.sums.shape[1], : self.sums.shape[2]]
+        return used
+
+    def improved(self, merged_before: bool, progress: Callable[[int, int], None]) -> np.ndarray:
+        network = load_packed(shipped("merger"), "merger")
+
+        def fill(tile: Tile, rgb: np.ndarray) -> None:
+            estimate, sums = (part_of(planes, tile.window) for planes in (self.estimate, self.sums))
+            run_on_evidence(network, estimate, sums, merged_before, tile.inner[:2], rgb)
+
+        return run_tiled(fill, self.shape, progress)
+
+
+def merge_frames(
+    reference: Member,
+    estimate: np.ndarray,
+    others: Sequence[Other],
+    passes: int,
+    progress: Progress,
+) -> Merged:
+    """`estimate` is the reference's own (3, H, W) picture. Each pass starts from the last one's."""
+    merge, done = _Merge(reference, estimate), iter(range(1, passes * len(others) + 1))
+    merge.extend_range(others)
+    for number in range(passes):
+        if number:
+            merge.set_estimate(estimate)
+            merge.sums.fill(0)
+        used = merge.gather(others, lambda: progress("aligning", next(done), passes * len(others)))
+        estimate = merge.improved(number > 0, functools.partial(progress, "merging"))
+    return Merged(estimate, used, merge.others, merge.headroom)
