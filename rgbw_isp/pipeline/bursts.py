@@ -9,9 +9,9 @@ import numpy as np
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import collecting, note
 from rgbw_isp.base.progress import Progress, silent
+from rgbw_isp.calibration.defects import find_bad_sites
 from rgbw_isp.calibration.noise import estimate_noise
 from rgbw_isp.calibration.resolver import with_stated
-from rgbw_isp.correction.automatic import repair_defects
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Companion, Frame, Kind
 from rgbw_isp.model.layouts import WHITE
@@ -35,7 +35,7 @@ class Burst:
         self.stages = stages
         self.entries: list[Entry] = []
         self.looks: list[Look] = []
-        self.hot_sites: np.ndarray | None = None
+        self.hot_sites = np.empty(0, int)  # flat positions
 
     def _levelled(self, frame: Frame, like: Frame | None) -> Frame:
         end = next((n + 1 for n, stage in enumerate(self.stages) if stage.produces == Kind.RAW), 0)
@@ -65,13 +65,15 @@ class Burst:
         for stage in self.stages:
             if isinstance(stage, RepairDefects) and stage.detect:
                 raw = mean.raw.replace(noise=estimate_noise(mean.raw))
-                self.hot_sites = repair_defects(raw, stage.threshold).raw.missing
+                self.hot_sites = find_bad_sites(raw, stage.threshold)
 
     def with_hot_sites(self, frame: Frame) -> Frame:
-        listed, found = frame.sensor.defects, self.hot_sites
-        if found is None:
+        if not len(self.hot_sites):
             return frame
-        return frame.with_sensor(defects=found if listed is None else listed | found)
+        listed = frame.sensor.defects
+        defects = np.zeros(frame.pixels.shape, bool) if listed is None else listed.copy()
+        defects.flat[self.hot_sites] = True
+        return frame.with_sensor(defects=defects)
 
     def corrected(self, entry: Entry, like: Frame) -> Frame:
         with entry.named():

@@ -14,11 +14,12 @@ class Method(NamedTuple):
     # Maps a RawImage, the settings and a Progress to (3, H, W) float32 colours. It is given by
     # name, so that only the method in use is imported.
     function: str
+    uses_bounds: bool = False  # whether it knows what a clipped sample still says
 
 
 METHODS = {
-    "dip": Method(DipSettings, "rgbw_isp.reconstruct.learned.run:dip"),
-    "fast": Method(FastSettings, "rgbw_isp.reconstruct.learned.run:fast"),
+    "dip": Method(DipSettings, "rgbw_isp.reconstruct.learned.run:dip", uses_bounds=True),
+    "fast": Method(FastSettings, "rgbw_isp.reconstruct.learned.run:fast", uses_bounds=True),
     "classic": Method(Settings, "rgbw_isp.reconstruct.classic:classic"),
     "dip-paper": Method(PaperRecipe, "rgbw_isp.reconstruct.paper.run:dip_paper"),
 }

@@ -54,7 +54,7 @@ def finished(raw: RawImage, even: RawImage, rgb: np.ndarray, grain: float) -> np
     if raw.colors_seen < 3:
         rgb = np.tensordot(grey_projection(raw), rgb, 1)
     if grain:
-        rgb += grain * _grain(even, rgb)
+        rgb += grain * _grain(without_bounds(even), rgb)
     if raw.vignetting is not None:
         rgb *= raw.vignetting
     return rgb
@@ -62,6 +62,6 @@ def finished(raw: RawImage, even: RawImage, rgb: np.ndarray, grain: float) -> np
 
 def reconstruct(method: str, raw: RawImage, settings: Settings, progress: Progress) -> np.ndarray:
     """(3, H, W) float32 colours."""
-    even = without_bounds(evened(raw))
+    even = evened(raw) if METHODS[method].uses_bounds else without_bounds(evened(raw))
     rgb = pkgutil.resolve_name(METHODS[method].function)(even, settings, progress)
     return finished(raw, even, rgb, settings.grain)

@@ -12,7 +12,8 @@ from rgbw_isp.reconstruct.burst.grids import pooled
 
 # The estimate's squared error may be this share of the reference's noise variance, plus this share
 # of its own squared slope. The latter is also what a misalignment of half a pixel would leave.
-_NOISE_SHARE, _SLOPE_SHARE = 0.25, 0.12
+_NOISE_SHARE, _SLOPE_SHARE = 0.4, 0.16
+_GRAIN_SHARE = 0.01  # of the signal: faint grain, which the estimate lacks even without noise
 # Its mean over some blocks may be off by this share of the signal, and of the residual's size.
 _LEVEL_SHARE, _RESIDUAL_SHARE = 0.01, 0.1
 _MEAN_LIMIT = 12.0  # for the sum of the three colours' squared deviations, in sigmas
@@ -28,7 +29,8 @@ def mean_square(sums: BlockSums) -> np.ndarray:
 def _fine_excess(sums: BlockSums, quieter: float) -> np.ndarray:
     """The residual's power beyond the noise, over what the estimate's errors can explain."""
     sites, slope = sums.sites + 1e-3, sums.slopes[0] + sums.slopes[2]
-    explained = _NOISE_SHARE * quieter * sites + _SLOPE_SHARE * slope
+    power = sums.signal**2 / (sums.weight.sum(0) + 1e-9)
+    explained = _NOISE_SHARE * quieter * sites + _SLOPE_SHARE * slope + _GRAIN_SHARE**2 * power
     # The stated noise may be somewhat too low, which the calmest blocks show.
     calm = np.quantile((sums.square / sites)[::3, ::3], 0.3).clip(1, 1.6)
     excess, chance = sums.square - calm * sites, 2 * calm * np.sqrt(2 * sites)

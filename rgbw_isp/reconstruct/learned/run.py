@@ -12,6 +12,7 @@ import numpy as np
 
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.base.threads import Background
+from rgbw_isp.correction.clipping import without_bounds
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.nn.packed import load_packed
@@ -47,12 +48,18 @@ def apply_network(
     return run_batched(load_network(weights).to(device), raw, orientations, progress)
 
 
+def _as_trained(weights: Any, raw: RawImage) -> RawImage:
+    """Weights of version 1 know no bounds, and none have seen them on a grey or two-colour CFA."""
+    if raw.bounds is None:
+        return raw
+    is_version_1 = load_packed(weights, "demosaicer").feature_limit == np.inf
+    return without_bounds(raw) if is_version_1 or raw.colors_seen < 3 else raw
+
+
 def fast(raw: RawImage, settings: FastSettings, progress: Progress) -> np.ndarray:
-    weights, report = (
-        settings.weights or shipped("fast"),
-        functools.partial(progress, "demosaicing"),
-    )
-    return apply_network(weights, raw, choose_device(settings.device), _ORIENTATIONS[:1], report)
+    device, weights = choose_device(settings.device), settings.weights or shipped("fast")
+    report = functools.partial(progress, "demosaicing")
+    return apply_network(weights, _as_trained(weights, raw), device, _ORIENTATIONS[:1], report)
 
 
 def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> "Network":
@@ -77,6 +84,7 @@ def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> 
 
 def dip(raw: RawImage, settings: DipSettings, progress: Progress) -> np.ndarray:
     device, weights = choose_device(settings.device), settings.weights or shipped("dip")
+    raw = _as_trained(weights, raw)
     if settings.effort or settings.save_fit:
         weights = fitted_network(raw, settings, progress)
     passes = max(1, int(settings.effort * _AVERAGING_PIXELS / raw.samples.size))
