@@ -128,7 +128,7 @@ def test_one_frame_gives_what_process_does():
 
 @pytest.mark.parametrize("shift", [0, 6])
 def test_hot_sites_that_one_frame_hides_are_removed(shift):
-    truth = ndimage.gaussian_filter(scene(), (1, 1, 0)) * 0.7
+    truth = ndimage.gaussian_filter(scene(), (1, 1, 0)) * 0.2
     hot = np.zeros(truth.shape[:2], bool)
     hot[20:-20:13, 20:-20:17] = True
     frames = shot(shaken(truth, 8, shift, 0), "rggb", 0.03)
@@ -157,8 +157,9 @@ def test_a_bracket_keeps_the_whole_range(cfa):
     for low, high in [(0, 0.05), (1.1, 3.5)]:
         scores = []
         for rgb, truth in [(result.data, light), *singles]:
-            tones = (truth[INNER].max(-1) > low) & (truth[INNER].max(-1) < high)
-            scores.append(score(rgb[INNER], truth[INNER], tones))
+            around = ndimage.maximum_filter(truth.max(-1), 5)[INNER]
+            tones = (around > low) & (around < high)
+            scores.append(score(*(np.sqrt(x[INNER].clip(min=0)) for x in (rgb, truth)), tones))
         assert scores[0] > max(scores[1:])
 
     shown = merge(frames, method="fast").data[INNER][..., 1]

@@ -9,7 +9,7 @@ from rgbw_isp.base.errors import InputError
 FILM_WHITE = 2.0
 FILM_CONTRAST = 1.45
 FILM_PIVOT = 0.3
-_KNEE = 0.35
+_KNEE = 0.2
 
 
 def film(linear: np.ndarray) -> np.ndarray:
@@ -24,13 +24,14 @@ def film(linear: np.ndarray) -> np.ndarray:
 def shoulder(linear: np.ndarray, peak: float, white: float) -> np.ndarray:
     """Keeps the shadows and mid-tones, and bends the rest smoothly so that `peak` becomes `white`.
 
-    >>> shoulder(np.array([0.18, 1, 4]), 4, 1).round(2).tolist()
-    [0.18, 0.69, 1.0]
+    Above its knee the curve is a logarithm, so each stop gets about the same room.
+
+    >>> shoulder(np.array([0.18, 1, 2, 4]), 4, 1).round(2).tolist()
+    [0.18, 0.58, 0.79, 1.0]
     """
-    knee = _KNEE * white
-    above, top = (np.maximum(linear - knee, 0) / (white - knee), (peak - knee) / (white - knee))
-    bent = above * (1 + above / top**2) / (1 + above)
-    return np.minimum(linear, knee) + (white - knee) * bent
+    knee, widths = _KNEE * white, np.geomspace(1e-3, 1e4, 2000)
+    width = np.interp(white - knee, widths * np.log1p((peak - knee) / widths), widths)
+    return np.minimum(linear, knee) + width * np.log1p(np.maximum(linear - knee, 0) / width)
 
 
 def check_points(points: Sequence[float]) -> None:

@@ -25,6 +25,7 @@ from rgbw_isp.reconstruct.burst.frames import as_mosaic
 from rgbw_isp.reconstruct.burst.survey import Look, best_reference, look_at, relative_exposures
 
 _SURVEYED_FRAMES = 16  # of a video, for its hot sites
+_MEAN_THRESHOLD = 2 / 3  # of a single frame's, since the mean has fewer specks of its own
 _KEPT_BYTES = 400 * 2**20  # of a video's corrected frames, which the next windows need again
 
 
@@ -65,7 +66,7 @@ class Burst:
         for stage in self.stages:
             if isinstance(stage, RepairDefects) and stage.detect:
                 raw = mean.raw.replace(noise=estimate_noise(mean.raw))
-                self.hot_sites = find_bad_sites(raw, stage.threshold)
+                self.hot_sites = find_bad_sites(raw, _MEAN_THRESHOLD * stage.threshold)
 
     def with_hot_sites(self, frame: Frame) -> Frame:
         if not len(self.hot_sites):

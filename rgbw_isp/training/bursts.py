@@ -12,7 +12,7 @@ from rgbw_isp.training.cameras import Camera
 from rgbw_isp.training.samples import Batch, batch_loss, record
 
 _FRAMES = 8  # the first is the reference
-_STILL_SHARE, _UNEVEN_SHARE, _MASKED_SHARE = 0.12, 0.3, 0.3
+_STILL_SHARE, _UNEVEN_SHARE, _MASKED_SHARE = 0.12, 0.35, 0.3
 
 
 def _each_burst(like: Tensor) -> Tensor:

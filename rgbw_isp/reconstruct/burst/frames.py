@@ -14,7 +14,8 @@ from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Companion, Frame, Kind
 from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.model.raw_image import RawImage
-from rgbw_isp.reconstruct.burst.run import Member, Merged, Other, merge_frames
+from rgbw_isp.reconstruct.burst.run import Demosaic, Member, Merged, Other, merge_frames
+from rgbw_isp.reconstruct.learned.settings import DipSettings
 from rgbw_isp.reconstruct.run import evened, finished, reconstruct
 from rgbw_isp.reconstruct.settings import Settings
 
@@ -70,14 +71,26 @@ def _over_own_planes(frame: Frame, merged: Merged) -> np.ndarray:
     return own + share * (merged.rgb - own)
 
 
+def _demosaicer(method: str, settings: Settings, progress: Progress) -> Demosaic:
+    settings = dataclasses.replace(settings, grain=0)
+
+    def demosaic(raw: RawImage) -> np.ndarray:
+        nonlocal settings
+        rgb = reconstruct(method, raw, settings, progress)
+        if isinstance(settings, DipSettings):  # the fit to save is the first, the reference's
+            settings = dataclasses.replace(settings, save_fit=None)
+        return rgb
+
+    return demosaic
+
+
 def merged_colors(frame: Frame, method: str, settings: Settings, progress: Progress) -> Frame:
     """The frame as sensor RGB. `method` makes the first estimate, from this frame alone."""
     mosaic = with_noise(as_mosaic(frame))
     reference, others = _member(mosaic), [_other(each, frame) for each in frame.companions]
     passes = 2 if method in _METHODS_WITH_SECOND_PASS else 1
-    plain = dataclasses.replace(settings, grain=0)
     merged = merge_frames(
-        reference, reconstruct(method, reference.raw, plain, progress), others, passes, progress
+        reference, others, _demosaicer(method, settings, progress), passes, progress
     )
     if frame.is_mosaic:
         frame, rgb = mosaic, finished(mosaic.raw, reference.raw, merged.rgb, settings.grain)

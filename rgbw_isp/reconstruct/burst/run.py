@@ -5,6 +5,7 @@ number. rgbw_isp/ops/evidence.py defines the sums, and rgbw_isp/nn/merger.py use
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,13 +23,17 @@ from rgbw_isp.reconstruct.burst.agreement import agreement
 from rgbw_isp.reconstruct.burst.align import Alignment, Placement
 from rgbw_isp.reconstruct.burst.flow import Flow, find_flow
 from rgbw_isp.reconstruct.burst.guide import guide_of
-from rgbw_isp.reconstruct.burst.highlights import with_highlights_from
+from rgbw_isp.reconstruct.burst.highlights import take_highlights
 from rgbw_isp.reconstruct.burst.survey import SAME_EXPOSURE
+from rgbw_isp.reconstruct.burst.tripod import Tripod
 from rgbw_isp.reconstruct.tiles import Tile, part_of, round_up, run_tiled
 
 # A frame that agrees in less of its area than this shows another scene, and agrees only by chance.
 _LEAST_AGREEMENT = 0.2
 _MOST_OTHERS = 7  # that the merger was trained to count; further frames only lower the noise
+
+
+Demosaic = Callable[[RawImage], np.ndarray]
 
 
 class Member(NamedTuple):
@@ -60,12 +65,12 @@ class _Placed(NamedTuple):
 
 
 class _Merge:
-    def __init__(self, reference: Member, estimate: np.ndarray) -> None:
-        self.reference, self.shape = reference, reference.raw.shape
+    def __init__(self, reference: Member, demosaic: Demosaic) -> None:
+        self.reference, self.shape, self.demosaic = reference, reference.raw.shape, demosaic
         self.guide, self.comparison = guide_of(reference.raw), Comparison(self.shape)
         size = [round_up(side) for side in self.shape]
         self.estimate, self.sums = padded_planes(3, *size), padded_planes(10, *size)
-        self.set_estimate(estimate)
+        self.set_estimate(demosaic(reference.raw))
         self.headroom, self.precision = 1.0, 0.0
 
     def set_estimate(self, rgb: np.ndarray) -> None:
@@ -122,7 +127,9 @@ class _Merge:
             if placed := self._placed(member, other.exposure, flow):
                 exposure, motion = placed.alignment.exposure, placed.placement.motion
                 ceiling = self.reference.ceiling
-                with_highlights_from(member.raw, exposure, motion, self.estimate, ceiling)
+                take_highlights(
+                    self.demosaic(member.raw) / exposure, motion, self.estimate, ceiling
+                )
                 self.headroom = 1 / exposure
                 return
 
@@ -136,9 +143,12 @@ class _Merge:
 
     def gather(self, others: Sequence[Other], advance: Callable[[], None]) -> list[float]:
         """Sum every frame's evidence against the estimate, and return how much each was used."""
+        self.tripod = Tripod(self.reference.raw)
         count, used = self._add(self._placed_reference()), []
         for other, (member, flow) in zip(others, self._loaded(others), strict=True):
-            share = self._add(self._placed(member, other.exposure, flow))
+            if placed := self._placed(member, other.exposure, flow):
+                self.tripod.offer(*placed)
+            share = self._add(placed)
             count = count + share
             used.append(float(np.mean(share)))
             advance()
@@ -147,30 +157,40 @@ class _Merge:
         self.sums[9] = fine[: self.sums.shape[1], : self.sums.shape[2]]
         return used
 
-    def improved(self, merged_before: bool, progress: Callable[[int, int], None]) -> np.ndarray:
+    def improved(
+        self, merged_before: bool, progress: Progress, settled: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The merger's picture. It leaves out tiles in which `settled` is 1 all over."""
         network = load_packed(shipped("merger"), "merger")
 
         def fill(tile: Tile, rgb: np.ndarray) -> None:
             estimate, sums = (part_of(planes, tile.window) for planes in (self.estimate, self.sums))
-            run_on_evidence(network, estimate, sums, merged_before, tile.inner[:2], rgb)
+            if settled is None or tile.box.of(settled).min() < 1:
+                run_on_evidence(network, estimate, sums, merged_before, tile.inner[:2], rgb)
+            else:
+                rgb[...] = part_of(self.estimate, tile.box)
 
-        return run_tiled(fill, self.shape, progress)
+        return run_tiled(fill, self.shape, functools.partial(progress, "merging"))
+
+    def final(self, merged_before: bool, progress: Progress) -> np.ndarray:
+        still = self.tripod.share()
+        rgb = self.improved(merged_before, progress, still)
+        if still is not None:
+            del self.sums
+            for own, plane in zip(rgb, self.demosaic(self.tripod.mean()), strict=True):
+                own += still * (plane - own)
+        return rgb
 
 
 def merge_frames(
-    reference: Member,
-    estimate: np.ndarray,
-    others: Sequence[Other],
-    passes: int,
-    progress: Progress,
+    reference: Member, others: Sequence[Other], demosaic: Demosaic, passes: int, progress: Progress
 ) -> Merged:
-    """`estimate` is the reference's own (3, H, W) picture. Each pass starts from the last one's."""
-    merge, done = _Merge(reference, estimate), iter(range(1, passes * len(others) + 1))
+    """`demosaic` makes the (3, H, W) picture of one mosaic. Each pass improves the last one's."""
+    merge, done = _Merge(reference, demosaic), itertools.count(1)
     merge.extend_range(others)
     for number in range(passes):
         if number:
-            merge.set_estimate(estimate)
+            merge.set_estimate(merge.improved(number > 1, progress))
             merge.sums.fill(0)
         used = merge.gather(others, lambda: progress("aligning", next(done), passes * len(others)))
-        estimate = merge.improved(number > 0, functools.partial(progress, "merging"))
-    return Merged(estimate, used, merge.others, merge.headroom)
+    return Merged(merge.final(passes > 1, progress), used, merge.others, merge.headroom)
