@@ -40,6 +40,11 @@ def _timed(call: Callable[[], Any]) -> tuple[np.ndarray, float]:
     return np.asarray(call()), time.perf_counter() - start
 
 
+def _scored(truth: np.ndarray, rgb: np.ndarray, seconds: float) -> dict[str, Any]:
+    scores = compare(truth, rgb)  # first, since it refuses a result of the wrong shape
+    return {"scores": scores, "seconds": seconds, "pictures": pictures.crops(truth, rgb)}
+
+
 class Demosaicing:
     """A function gives (H, W, 3) colours."""
 
@@ -64,8 +69,7 @@ class Demosaicing:
             settings: dict[str, Any] = {"noise": noise if self.told else "auto", "seed": self.seed}
             method = functools.partial(demosaic, method=method, device=self.device, **settings)
         rgb, seconds = _timed(functools.partial(method, raw.data, raw.cfa))
-        shown = pictures.crops(truth, rgb)
-        return {"scores": compare(truth, rgb), "seconds": seconds, "pictures": shown}
+        return _scored(truth, rgb, seconds)
 
     def figures(self, truth: np.ndarray, methods: list[Method]) -> dict[str, str]:
         """Pictures for the end of the report, by caption."""
@@ -95,12 +99,8 @@ class Merging(Demosaicing):
             rgb, seconds = _timed(
                 functools.partial(method, np.stack([f.data for f in burst]), burst[0].cfa)
             )
-        truth, rgb = (
-            image[_BURST_BORDER:-_BURST_BORDER, _BURST_BORDER:-_BURST_BORDER]
-            for image in (truth, rgb)
-        )
-        shown = pictures.crops(truth, rgb)
-        return {"scores": compare(truth, rgb), "seconds": seconds, "pictures": shown}
+        inner = (slice(_BURST_BORDER, -_BURST_BORDER),) * 2
+        return _scored(truth[inner], rgb[inner], seconds)
 
 
 def rendered(raw: np.ndarray, like: Frame, sensor: Sensor) -> np.ndarray:
