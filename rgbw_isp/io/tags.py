@@ -23,8 +23,9 @@ def unreadable_tags(page: tifffile.TiffPage) -> set[int]:
     (count,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
     if count == len(page.tags):
         return set()
-    entries = struct.iter_unpack(form.tagheaderformat, handle.read(count * form.tagsize))
-    unknown = [code for code, kind, *_ in entries if kind not in tifffile.TIFF.DATA_FORMATS]
+    layout = f"{form.byteorder}2H{form.tagsize - 4}x"
+    entries = struct.iter_unpack(layout, handle.read(count * form.tagsize))
+    unknown = [code for code, kind in entries if kind not in tifffile.TIFF.DATA_FORMATS]
     if count - len(unknown) != len(page.tags):
         raise InputError(BROKEN)
     return set(unknown)
