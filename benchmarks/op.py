@@ -10,6 +10,11 @@ from common import print_header, print_machine, print_row, race
 from rgbw_isp import CFA, mosaic, mosaic_loss
 
 SIZES = [(1, 128, 128), (1, 512, 768), (16, 256, 256), (1, 3000, 4000)]
+CASES = [
+    ("mosaic_loss", 3, SIZES),
+    ("mosaic", 3, SIZES),
+    ("mosaic", 31, [(1, 128, 128), (16, 128, 128), (1, 512, 512), (1, 1024, 1024)]),
+]
 LAYOUTS = {"planar": torch.contiguous_format, "channels-last": torch.channels_last}
 WEIGHTS = (0.5, 0.5, 0.5, 1.5)
 
@@ -41,12 +46,16 @@ def with_gradient(rgb, seed, function, *rest):
     return torch.autograd.grad(function(rgb, *rest), rgb, seed)
 
 
-def measure(operation, size, layout, device, wait):
+def measure(operation, size, layout, device, wait, bands=3):
     torch.compiler.reset()
     batch, height, width = size
-    rgb = torch.rand(batch, 3, height, width, device=device).contiguous(memory_format=layout)
+    rgb = torch.rand(batch, bands, height, width, device=device).contiguous(memory_format=layout)
     raw = torch.rand(batch, 1, height, width, device=device)
     cfa = CFA.random(height, width, device=device)
+    if bands != 3:
+        cfa = CFA.random(
+            height, width, ratio=[1] * 16, responses=torch.rand(16, bands), device=device
+        )
     ours, plain = contenders(operation, rgb, raw, cfa)
     compiled = [(torch.compile(function, fullgraph=True), *rest) for function, *rest in plain]
     rgb.requires_grad_()
@@ -61,7 +70,7 @@ def measure(operation, size, layout, device, wait):
     fused, *others, copy = race([*calls, lambda: target.copy_(source)], wait=wait)
     eager, inductor = min(others[: len(plain)]), min(others[len(plain) :])
     # The bytes that must move: the image, its gradient, the mosaic and the indices.
-    moved = raw.numel() * (34 if operation == "mosaic" else 29)
+    moved = raw.numel() * (8 * bands + (10 if operation == "mosaic" else 5))
     times = (f"{1e3 * seconds:.3f}" for seconds in (fused, others[0], eager, inductor))
     return *times, eager / fused, inductor / fused, moved / fused / 1e9, 2 * rgb.nbytes / copy / 1e9
 
@@ -98,9 +107,9 @@ def main():
         return time_the_shortcut()
     wait = torch.cuda.synchronize if options.device != "cpu" else lambda: None
     print_machine()
-    for operation in ("mosaic_loss", "mosaic"):
+    for operation, bands, sizes in CASES:
         print_header(
-            f"{operation} and gradient",
+            f"{operation} and gradient, {bands} bands",
             "Layout",
             "Ours, ms",
             "Plain eager, ms",
@@ -111,10 +120,12 @@ def main():
             "GB/s",
             "Copy, GB/s",
         )
-        for size in SIZES[-1:] if options.largest_only else SIZES:
+        for size in sizes[-1:] if options.largest_only else sizes:
             for name, layout in LAYOUTS.items():
                 label = f"{size[0]} x {size[2]}x{size[1]}"
-                print_row(label, name, *measure(operation, size, layout, options.device, wait))
+                print_row(
+                    label, name, *measure(operation, size, layout, options.device, wait, bands)
+                )
 
     sites = np.repeat(np.arange(4, dtype=np.uint8), np.array([1, 1, 1, 3]) * 2_000_000)
     rng = np.random.default_rng(0)

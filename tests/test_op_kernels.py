@@ -76,6 +76,19 @@ def test_aligned_images(backend, dtype, layout):
     )
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("bands", "width"), [(3, 640), (3, 641), (31, 65)])
+def test_images_that_are_written_past_the_cache(backend, layout, bands, width):
+    rgb, raw, cfa = twins.problem(2, 549, width, bands=bands, device=backend)
+    rgb, results = rgb.contiguous(memory_format=layout).requires_grad_(), []
+    # One sample alone is small enough to be written in the usual way.
+    for part in (slice(None), slice(1, 2)):
+        sensed, loss = mosaic(rgb[part], cfa), mosaic_loss(rgb[part], raw[part], cfa)
+        gradients = torch.autograd.grad(sensed, rgb, raw[part]) + torch.autograd.grad(loss, rgb)
+        results.append([values[-1] for values in (sensed, *gradients)])
+    assert all(map(torch.equal, *results))
+
+
 @pytest.mark.parametrize(
     "view",
     [

@@ -167,6 +167,8 @@ class BandRunner {
   void spread_planes(const Chunk chunk) const {
     const int64_t plane = args_.sites, row_size = row_size_;
     const int filters = args_.filters;
+    const bool streams =
+        args_.batch * plane * bands_ * int64_t{sizeof(Stored)} >= kLeastStreamedBytes;
     for_planes([&](int64_t first, int planes) RGBW_LAMBDA {
       const Real* rows = table_ + first * row_size;
       Stored* image = chunk.image + first * plane;
@@ -174,11 +176,12 @@ class BandRunner {
         const Ints index = widen(load(chunk.indices + site, count));
         const V value = read(chunk.raw + site, count);
         for (int k = 0; k < planes; ++k) {
-          store(image + k * plane + site,
-                Format::encode(response(rows + k * row_size, index, filters) * value), count);
+          const V light = response(rows + k * row_size, index, filters) * value;
+          store_or_stream(image + k * plane + site, Format::encode(light), count, streams);
         }
       });
     });
+    if (streams) finish_streams();
   }
 
   // Calls body(site, each_vector) for the pixels of a chunk, in order. each_vector(visit) calls

@@ -31,7 +31,8 @@ class MosaicRunner {
   MosaicRunner(const MosaicArgs& args, int threads)
       : args_(args),
         chunks_(args.batch * divide_up(args.sites, kChunkSites)),
-        threads_(smaller<int64_t>(threads, divide_up(args.batch * args.sites, kSitesPerThread))) {
+        threads_(smaller<int64_t>(threads, divide_up(args.batch * args.sites, kSitesPerThread))),
+        streams_(args.batch * args.sites * 3 * int64_t{sizeof(Stored)} >= kLeastStreamedBytes) {
     const Real* table = static_cast<const Real*>(args.table);
     for (int filter = 0; filter < args.filters; ++filter) {
       weights_.values[filter] = args.filter_weights[filter];
@@ -69,8 +70,10 @@ class MosaicRunner {
       const int64_t n = number / per_sample, begin = number % per_sample * kChunkSites;
       const int64_t end = smaller(begin + kChunkSites, args_.sites);
       const uint8_t* indices = sample<uint8_t>(args_.indices, n);
-      body(Chunk{number, n, begin, end, indices, Image{sample<Stored>(args_.rgb, n), args_.sites},
+      body(Chunk{number, n, begin, end, indices,
+                 Image{sample<Stored>(args_.rgb, n), args_.sites, streams_},
                  sample<Stored>(args_.raw, n)});
+      if (streams_) finish_streams();
       uint8_t highest = 0;
       for (int64_t site = begin; site < end; ++site) highest = larger(highest, indices[site]);
       if (highest >= args_.filters) __atomic_store_n(&saw_bad_index_, true, __ATOMIC_RELAXED);
@@ -103,7 +106,7 @@ class MosaicRunner {
     for_chunks([&](const Chunk chunk) {
       for_sites(chunk, [&](int64_t site, int count, const Rgb<V>& response, V) RGBW_LAMBDA {
         const V sensed = sense(response, chunk.rgb.read(site, count));
-        store(chunk.raw + site, Format::encode(sensed), count);
+        store_or_stream(chunk.raw + site, Format::encode(sensed), count, chunk.rgb.streams);
       });
     });
   }
@@ -146,7 +149,7 @@ class MosaicRunner {
     for_chunks([&](const Chunk chunk) {
       const Real slope = 2 * args_.loss_scale * scale;
       const Real* site_weights = sample<Real>(args_.site_weights, chunk.sample);
-      const Image gradient{sample<Stored>(args_.gradient, chunk.sample), args_.sites};
+      const Image gradient{sample<Stored>(args_.gradient, chunk.sample), args_.sites, streams_};
       V sum{};
       for_sites(chunk, [&](int64_t site, int count, const Rgb<V>& filter, V weight) RGBW_LAMBDA {
         if (site_weights) weight = unless_zero(weight, weight * load(site_weights + site, count));
@@ -171,6 +174,7 @@ class MosaicRunner {
   const MosaicArgs& args_;
   const int64_t chunks_;
   const int threads_;
+  const bool streams_;
   Rgb<FilterTable<Real>> responses_;
   FilterTable<Real> weights_;
   bool saw_bad_index_ = false;

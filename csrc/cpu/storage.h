@@ -1,6 +1,8 @@
 // Reading and writing images of each dtype and layout as vectors of float or double.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/simd.h"
 
 namespace rgbw {
@@ -51,12 +53,42 @@ struct Float16 {
   }
 };
 
+// An image of this size would only push its own source out of the cache. Written past the cache,
+// its memory need not be read first, which halves the time.
+constexpr int64_t kLeastStreamedBytes = 8 << 20;
+
+// As `store`, but with `streams` past the cache where it can. Call `finish_streams` afterwards.
+template <class T>
+RGBW_INLINE void store_or_stream(T* target, Vector<T> value, int count, bool streams) {
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<T, float>) {
+    if (streams && count == kLanes && reinterpret_cast<uintptr_t>(target) % sizeof(value) == 0) {
+#ifdef __AVX512F__
+      return _mm512_stream_ps(target, value);
+#else
+      return _mm256_stream_ps(target, value);
+#endif
+    }
+  }
+#endif
+  (void)streams;
+  store(target, value, count);
+}
+
+// Makes streamed values visible to other threads.
+RGBW_INLINE void finish_streams() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 // One sample of an RGB batch.
 template <class Format, bool kInterleaved>
 struct RgbImage {
   using V = Vector<typename Format::Real>;
   typename Format::Stored* data;
   int64_t sites;
+  bool streams = false;
 
   RGBW_LAMBDA Rgb<V> read(int64_t site, int count) const {
     V parts[3];
@@ -70,7 +102,7 @@ struct RgbImage {
     V parts[3] = {color.r, color.g, color.b};
     if (kInterleaved) interleave(color, parts);
     each_part(site, count, [&](int part, auto* at, int size) RGBW_LAMBDA {
-      store(at, Format::encode(parts[part]), size);
+      store_or_stream(at, Format::encode(parts[part]), size, streams);
     });
   }
 

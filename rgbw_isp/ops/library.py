@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.overrides import has_torch_function
 
 # `define` and `impl`, because `custom_op` imports torch._dynamo, which takes a second.
@@ -77,6 +78,11 @@ def has_plain_memory(*tensors: Tensor | None) -> bool:
     except RuntimeError:  # the only public sign of a tensor that has no storage
         return False
     return type(torch.empty(0)) is Tensor  # under a fake mode, the outputs would have no memory
+
+
+def are_constants(*tensors: Tensor) -> bool:
+    """Whether these tensors have plain memory, and carry no tangent of forward mode."""
+    return has_plain_memory(*tensors) and all(unpack_dual(t).tangent is None for t in tensors)
 
 
 def try_shortcut(function: Any, tensors: int, *args: Any) -> Tensor | None:

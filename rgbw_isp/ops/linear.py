@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.library import define_op, is_exporting, map_by_sample, try_shortcut
+from rgbw_isp.ops.library import are_constants, define_op, is_exporting, map_by_sample, try_shortcut
 
 
 def _differentiable(
@@ -57,6 +57,9 @@ def _differentiable(
             return launcher(*args, plain=True)
         if torch.compiler.is_compiling():
             return op(*args)
+        # As in a usual backward pass: with no derivative to record, a Function is only a cost.
+        if not torch.is_grad_enabled() and are_constants(*args[:tensors]):
+            return launcher(*args)
         result = try_shortcut(Direct, tensors, *args)
         return Transformable.apply(*args) if result is None else result
 

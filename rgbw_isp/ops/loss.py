@@ -5,13 +5,18 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.native.mosaic import LossInputs
 from rgbw_isp.native.plain_mosaic import loss_terms
 from rgbw_isp.ops.cfa import CFA
-from rgbw_isp.ops.library import define_op, has_plain_memory, is_exporting, try_shortcut
+from rgbw_isp.ops.library import (
+    are_constants,
+    define_op,
+    has_plain_memory,
+    is_exporting,
+    try_shortcut,
+)
 from rgbw_isp.ops.linear import check_arguments, correlate, sense, spread
 
 Reduction = Literal["sum", "mean"]
@@ -101,9 +106,8 @@ def _broadcast_site_weights(site_weights: Tensor, raw: Tensor) -> Tensor:
     return shaped.to(kernels.real_dtype(raw)).expand(raw.shape)
 
 
-def _are_constants(weights: Tensor) -> bool:
-    plain = has_plain_memory(weights) and weights.is_cpu and not weights.requires_grad
-    return plain and unpack_dual(weights).tangent is None
+def _are_numbers(weights: Tensor) -> bool:
+    return are_constants(weights) and weights.is_cpu and not weights.requires_grad
 
 
 def mosaic_loss(
@@ -138,7 +142,7 @@ def mosaic_loss(
         raise ValueError(
             f"weights is {tuple(weights.shape)}, but the CFA has {len(responses)} filters"
         )
-    if isinstance(weights, Tensor) and not _are_constants(weights):
+    if isinstance(weights, Tensor) and not _are_numbers(weights):
         # Site by site, the weights keep their derivatives, and no GPU is waited for.
         by_site = _broadcast_site_weights(weights.to(indices.device)[indices.int()], raw)
         site_weights, weights = by_site if site_weights is None else by_site * site_weights, None
