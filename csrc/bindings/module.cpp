@@ -5,6 +5,7 @@
 
 #include "bindings/evidence.h"
 #include "bindings/fields.h"
+#include "bindings/linear.h"
 #include "bindings/mosaic.h"
 #include "bindings/network.h"
 #include "cpu/dispatch.h"
@@ -170,6 +171,8 @@ PYBIND11_MODULE(_core, module) {
   define_kernel(module, "network", network);
   define_kernel(module, "compare_frame", compare_frame);
   define_kernel(module, "gather_frame", gather_frame);
+  define_kernel(module, "pointwise", pointwise);
+  define_kernel(module, "separable", separable);
   define_kernel(module, "norm", rgbw::norm);
   define_kernel(module, "conv", conv<&CpuKernels::conv>);
   define_kernel(module, "conv_weight_gradient", conv<&CpuKernels::conv_weight_gradient>);

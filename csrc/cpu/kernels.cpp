@@ -6,6 +6,7 @@
 #include "cpu/defects.h"
 #include "cpu/develop.h"
 #include "cpu/evidence.h"
+#include "cpu/linear.h"
 #include "cpu/mosaic.h"
 #include "cpu/network.h"
 #include "cpu/norm.h"
@@ -23,6 +24,8 @@ const CpuKernels RGBW_INSTRUCTION_SET = {
     run_random_cfa,
     run_conv,
     run_conv_weight_gradient,
+    run_pointwise,
+    run_separable,
     run_norm,
     run_norm_gradient,
     run_classic,

@@ -5,6 +5,7 @@
 #include "common/random_cfa.h"
 #include "cpu/correction_args.h"
 #include "cpu/evidence_args.h"
+#include "cpu/linear_args.h"
 #include "cpu/network_args.h"
 
 namespace rgbw {
@@ -71,6 +72,8 @@ struct CpuKernels {
   void (*random_cfa)(const RandomCfaArgs&, int threads);
   void (*conv)(const ConvArgs&, int threads);
   void (*conv_weight_gradient)(const ConvArgs&, int threads);
+  void (*pointwise)(const PointwiseArgs&, int threads);
+  void (*separable)(const SeparableArgs&, int threads);
   void (*norm)(const NormArgs&, int threads);
   void (*norm_gradient)(const NormArgs&, int threads);
   void (*classic)(const RawImage&, const float* gains, float* planar_rgb, int threads);

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rgbw_isp.nn.filters import gaussian_blur, halve
-from rgbw_isp.nn.smooth_color import enlarge, smooth_colors
+from rgbw_isp.nn.filters import enlarge, gaussian_blur, halve
+from rgbw_isp.nn.smooth_color import smooth_colors
 from rgbw_isp.ops.sites import Sites
 
 # Too small to change a feature. It keeps a root's derivative finite where there is no noise.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rgbw_isp.nn.filters import gaussian_blur, halve
-from rgbw_isp.nn.smooth_color import enlarge, solve_symmetric
+from rgbw_isp.nn.filters import enlarge, gaussian_blur, halve
+from rgbw_isp.nn.smooth_color import solve_symmetric
 from rgbw_isp.nn.trunk import Trunk, fold
 from rgbw_isp.ops.evidence import Evidence, times_symmetric
 

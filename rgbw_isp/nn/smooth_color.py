@@ -1,13 +1,9 @@
 """The network's starting point: the colour that best explains the sites in a small window."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from rgbw_isp.nn.filters import gaussian_blur, halve
-from rgbw_isp.ops.library import is_exporting, try_shortcut
+from rgbw_isp.nn.filters import enlarge, gaussian_blur, halve
 from rgbw_isp.ops.sites import Sites
 
 # Ridge weights, relative to a window in which every site has unit response.
@@ -16,41 +12,6 @@ _PULL_TO_WIDE_HUE = 0.02
 _PULL_TO_LEVEL = 1e-3
 # A site whose response is in doubt by this share counts half.
 _HALF_WEIGHT_DOUBT = 0.1
-
-
-def _doubled(image: Tensor) -> Tensor:
-    if is_exporting():
-        return functional.interpolate(image, scale_factor=2, mode="bilinear")
-    # Plane by plane: for three channels, PyTorch's rounding depends on the number of threads.
-    planes = functional.interpolate(image.flatten(0, 1)[:, None], scale_factor=2, mode="bilinear")
-    return planes[:, 0].unflatten(0, image.shape[:2])
-
-
-class _Enlarge(torch.autograd.Function):
-    """PyTorch's own gradient of this takes ten times as long on a CPU."""
-
-    @staticmethod
-    def forward(ctx: Any, image: Tensor) -> Tensor:
-        return _doubled(image).detach()  # a Function may not give a view that is changed in place
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        # A pixel went three quarters into its own pair, and a quarter into those beside it.
-        for axis in (2, 3):
-            even, odd = gradient.unflatten(axis, (-1, 2)).unbind(axis + 1)
-            rest = even.shape[axis] - 1
-            gradient = (even + odd).mul_(0.75)
-            gradient.narrow(axis, 1, rest).add_(odd.narrow(axis, 0, rest), alpha=0.25)
-            gradient.narrow(axis, 0, rest).add_(even.narrow(axis, 1, rest), alpha=0.25)
-            gradient.select(axis, 0).add_(even.select(axis, 0), alpha=0.25)
-            gradient.select(axis, rest).add_(odd.select(axis, rest), alpha=0.25)
-        return gradient
-
-
-def enlarge(image: Tensor) -> Tensor:
-    """Twice the size, bilinearly."""
-    quick = try_shortcut(_Enlarge, 1, image) if image.requires_grad and image.is_cpu else None
-    return _doubled(image) if quick is None else quick
 
 
 def solve_symmetric(matrix: Tensor, sums: Tensor) -> Tensor:
@@ -67,7 +28,7 @@ def solve_symmetric(matrix: Tensor, sums: Tensor) -> Tensor:
     return torch.stack(solution, 1) / (rr * k_rr + rg * k_rg + rb * k_rb)[:, None]
 
 
-def _solve(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:
+def solve_with_ridge(moments: Tensor, prior: Tensor | None, strength: float) -> Tensor:
     """The normal equations' solution, with the chroma pulled towards the prior's."""
     diagonal = moments[:, :3] + strength * (2 / 3 + _PULL_TO_LEVEL)
     sums = moments[:, 6:]
@@ -87,5 +48,5 @@ def smooth_colors(sites: Sites) -> tuple[Tensor, Tensor]:
     moments = torch.cat([halve(first * second) for first, second in pairs], 1)
     # Double precision: where a window lacks a colour, only the tiny ridge keeps it solvable.
     wide_moments = gaussian_blur(halve(moments), 1.2).double()
-    wide = enlarge(_solve(wide_moments, None, _PULL_TO_GREY).to(moments.dtype))
-    return _solve(gaussian_blur(moments, 0.8), wide, _PULL_TO_WIDE_HUE), wide
+    wide = enlarge(solve_with_ridge(wide_moments, None, _PULL_TO_GREY).to(moments.dtype))
+    return solve_with_ridge(gaussian_blur(moments, 0.8), wide, _PULL_TO_WIDE_HUE), wide

@@ -14,6 +14,7 @@ from torch.nn import functional
 from rgbw_isp.native.packing import FEATURES, check_sizes
 from rgbw_isp.ops.conv import conv3x3, to_first, to_last
 from rgbw_isp.ops.library import has_plain_memory, is_exporting
+from rgbw_isp.ops.pointwise import pointwise
 
 # From a proposed image to the direction in which the samples pull it. Both are (3, 4, cells).
 Descent = Callable[[Tensor], Tensor]
@@ -37,6 +38,11 @@ def fold(images: list[Tensor]) -> Tensor:
 def _overwritten(state: Tensor) -> Tensor | None:
     """An `out` argument. Without gradients, updating in place spares a trip through memory."""
     return state if not torch.is_grad_enabled() and has_plain_memory(state) else None
+
+
+def _linear(layer: nn.Linear, values: Tensor) -> Tensor:
+    rows = pointwise(values.flatten(0, -2), layer.weight, layer.bias)
+    return rows.view(*values.shape[:-1], layer.out_features)
 
 
 class Block(nn.Module):
@@ -65,11 +71,9 @@ class _Feedback(nn.Module):
 
     def forward(self, state: Tensor, descent: Descent) -> Tensor:
         flat = state.flatten(0, 2)
-        proposal = torch.addmm(self.propose.bias[:, None], self.propose.weight, flat.T)
+        proposal = pointwise(flat, self.propose.weight, self.propose.bias, planar=True).T
         direction = descent(proposal.view(3, 4, -1)).flatten(0, 1).to(flat.dtype)
-        absorb = self.absorb.weight.to(flat.dtype)
-        changed = torch.addmm(flat, direction.T, absorb.T, alpha=2, out=_overwritten(flat))
-        return changed.view_as(state)
+        return pointwise(direction.T, 2 * self.absorb.weight, flat).view_as(state)
 
 
 class Trunk(nn.Module):
@@ -102,7 +106,8 @@ class Trunk(nn.Module):
     def _through_coarse_level(self, state: Tensor) -> Tensor:
         batch, height, width, channels = state.shape
         cells = state.reshape(batch, height // 2, 2, width // 2, 2 * channels)
-        coarse = self.up(self.coarse(self.down(cells.transpose(2, 3).flatten(3))))
+        coarse = _linear(self.down, cells.transpose(2, 3).flatten(3))
+        coarse = _linear(self.up, self.coarse(coarse))
         change = coarse.unflatten(3, (2, -1)).transpose(2, 3)
         return _reshaped(torch.add(cells, change, out=_overwritten(cells)), state.shape)
 
@@ -113,13 +118,13 @@ class Trunk(nn.Module):
         share of what is left of a pixel's own evidence that each colour should take.
         """
         batch, _, height, width = inputs[0].shape
-        state = self.head(fold(inputs).T).view(batch, height // 2, width // 2, -1)
+        state = _linear(self.head, fold(inputs).T).view(batch, height // 2, width // 2, -1)
         state = self.blocks[0](state)
         for number, feedback in enumerate(self.feedback, 1):
             if number == len(self.blocks) // 2:
                 state = self._through_coarse_level(state)
             state = self.blocks[number](feedback(state, descent))
-        planes = torch.addmm(self.tail.bias[:, None], self.tail.weight, state.flatten(0, 2).T)
+        planes = pointwise(state.flatten(0, 2), self.tail.weight, self.tail.bias, planar=True).T
         planes = planes.unflatten(1, state.shape[:3]).transpose(0, 1)
         detail, trust = functional.pixel_shuffle(planes, 2).to(inputs[0].dtype).chunk(2, 1)
         return detail, trust + 0.5, state

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rgbw_isp.nn.demosaicer import Network
-from rgbw_isp.nn.smooth_color import enlarge
+from rgbw_isp.nn.filters import enlarge
 from rgbw_isp.nn.trunk import Block
 from rgbw_isp.nn.weight_files import STUDY_MARKS
 from rgbw_isp.ops.sites import Sites

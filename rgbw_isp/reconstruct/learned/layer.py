@@ -22,7 +22,7 @@ from rgbw_isp.ops.library import define_op, is_exporting
 from rgbw_isp.ops.noise import Levels, LevelsLike
 from rgbw_isp.ops.sites import Sites
 
-_SITES_PER_THREAD = 1 << 16
+_SITES_PER_THREAD = 1 << 17
 
 
 class Demosaicer(CfaModule):
