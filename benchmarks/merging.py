@@ -52,7 +52,10 @@ def burst_scores(photo, kind, cfa, count, method, seed):
 
 
 def bracket_scores(photo, cfa, method, seed):
-    """Of the best single frame and of the merge, in the shadows and then in the highlights."""
+    """Of the best single frame and of the merge, in the shadows and then in the highlights.
+
+    A pixel's tone is that of the brightest value within two pixels of it.
+    """
     light = decode_srgb(photo) * np.geomspace(0.2, 3.6, photo.shape[1], dtype="f4")[:, None]
     scenes = [scene.clip(min=0) for scene in shaken(light, 3, 8, seed)]
     exposed = [scene * factor for scene, factor in zip(scenes, BRACKET, strict=True)]
@@ -64,7 +67,7 @@ def bracket_scores(photo, cfa, method, seed):
     singles = [merge([frame], method=method, until="demosaic").data for frame in alone]
 
     def score(truth, rgb, low, high):
-        brightest = truth[INNER].max(-1)
+        brightest = cv2.dilate(truth.max(-1), np.ones((5, 5)))[INNER]
         tones = (brightest >= low) & (brightest < high)
         truth, rgb = (encode_srgb((x[INNER][tones] / 4).clip(0, 1)) for x in (truth, rgb))
         return -10 * np.log10(np.mean((truth - rgb) ** 2))

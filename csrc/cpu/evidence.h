@@ -8,6 +8,9 @@
 namespace rgbw {
 namespace {
 
+// A band is walked in narrow strips, which cross too many rows for the CPU to foresee.
+constexpr int kAhead = 48;
+
 class FilterColumns {
  public:
   enum Column { kScale, kResponse, kReadVariance = kResponse + 3, kShot, kDoubt };
@@ -31,30 +34,55 @@ struct Signal {
   Floats value{}, down{}, across{};
 };
 
-// What sites of this response would see of the estimate, with its slopes.
+// Interpolates among 4x4 pixels. `read(row, j)` gives column j of them from a row of the estimate.
+template <class Read>
+RGBW_INLINE Signal interpolated(const CompareArgs& args, int top, const CubicTaps& down,
+                                const CubicTaps& across, const Floats* response, Read read) {
+  Signal sum;
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    const int row = smaller(larger(top + i, 0), args.frame.height - 1);
+    Floats value{}, slope{};
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; ++j) {
+      Floats seen{};
+      for (int c = 0; c < 3; ++c) {
+        seen += response[c] * read(args.estimate + c * args.plane_stride + row * args.stride, j);
+      }
+      value += across.value[j] * seen, slope += across.slope[j] * seen;
+    }
+    sum.value += down.value[i] * value;
+    sum.down += down.slope[i] * value;
+    sum.across += down.value[i] * slope;
+  }
+  return sum;
+}
+
+// Not inlined, which keeps the usual case short.
+__attribute__((noinline)) Signal interpolated_at_side(const CompareArgs& args, int top, int left,
+                                                      CubicTaps down, CubicTaps across,
+                                                      Rgb<Floats> color) {
+  const Floats response[3] = {color.r, color.g, color.b};
+  return interpolated(args, top, down, across, response, [&](const float* row, int j) {
+    return load_clamped(row, left + j, args.frame.width);
+  });
+}
+
+// What sites of this response would see of the moved estimate, with its slopes.
 RGBW_INLINE Signal moved_signal(const CompareArgs& args, int y, int x, const Shift& down,
                                 const Shift& across, const Floats* response, Ints wanted) {
   const CubicTaps row_taps(down.rest), column_taps(across.rest);
-  const int height = args.frame.height, width = args.frame.width;
   Signal found;
   for_whole_shifts(down, across, wanted, [&](int dy, int dx, Ints lanes) RGBW_LAMBDA {
-    Signal sum;
-    for (int i = 0; i < 4; ++i) {
-      const float* row =
-          args.estimate + smaller(larger(y + dy + i - 1, 0), height - 1) * args.stride;
-      Floats value{}, slope{};
-#pragma GCC unroll 4
-      for (int j = 0; j < 4; ++j) {
-        Floats seen{};
-        for (int c = 0; c < 3; ++c) {
-          seen += response[c] * load_clamped(row + c * args.plane_stride, x + dx + j - 1, width);
-        }
-        value += column_taps.value[j] * seen, slope += column_taps.slope[j] * seen;
-      }
-      sum.value += row_taps.value[i] * value;
-      sum.down += row_taps.slope[i] * value;
-      sum.across += row_taps.value[i] * slope;
-    }
+    const int top = y + dy - 1, left = x + dx - 1;
+    const auto read = [=](const float* row, int j) RGBW_LAMBDA {
+      if (j == 0) __builtin_prefetch(row + left + kAhead);
+      return load(row + left + j);
+    };
+    const Signal sum = left >= 0 && left + 3 + kLanes <= args.frame.width
+                           ? interpolated(args, top, row_taps, column_taps, response, read)
+                           : interpolated_at_side(args, top, left, row_taps, column_taps,
+                                                  {response[0], response[1], response[2]});
     found.value = lanes ? sum.value : found.value;
     found.down = lanes ? sum.down : found.down;
     found.across = lanes ? sum.across : found.across;
@@ -67,6 +95,10 @@ RGBW_INLINE void compare_sites(const CompareArgs& args, const FilterColumns& tab
                                Floats down, Floats across, Floats* sums) {
   const BurstFrame& frame = args.frame;
   const int64_t line = int64_t{y} * frame.width;
+  __builtin_prefetch(args.samples + line + x + kAhead);
+  __builtin_prefetch(frame.codes + line + x + 2 * kAhead);
+  __builtin_prefetch(frame.residual + line + x + kAhead, 1);
+  __builtin_prefetch(frame.precision + line + x + kAhead, 1);
   const Floats samples = load_clamped(args.samples + line, x, frame.width);
   const Ints codes = widen(load_clamped(frame.codes + line, x, frame.width));
   const Floats scale = table.at(table.kScale, codes), own_column = float(x) + lane_numbers();

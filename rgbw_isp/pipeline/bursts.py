@@ -9,9 +9,9 @@ import numpy as np
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import collecting, note
 from rgbw_isp.base.progress import Progress, silent
-from rgbw_isp.calibration.defects import find_bad_sites
 from rgbw_isp.calibration.noise import estimate_noise
 from rgbw_isp.calibration.resolver import with_stated
+from rgbw_isp.correction.automatic import repair_defects
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Companion, Frame, Kind
 from rgbw_isp.model.layouts import WHITE
@@ -25,7 +25,7 @@ from rgbw_isp.reconstruct.burst.frames import as_mosaic
 from rgbw_isp.reconstruct.burst.survey import Look, best_reference, look_at, relative_exposures
 
 _SURVEYED_FRAMES = 16  # of a video, for its hot sites
-_MEAN_THRESHOLD = 2 / 3  # of a single frame's, since the mean has fewer specks of its own
+_FRAMES_THAT_SHOW_DEFECTS = 4  # in their mean, better than any one of them does
 _KEPT_BYTES = 400 * 2**20  # of a video's corrected frames, which the next windows need again
 
 
@@ -66,7 +66,10 @@ class Burst:
         for stage in self.stages:
             if isinstance(stage, RepairDefects) and stage.detect:
                 raw = mean.raw.replace(noise=estimate_noise(mean.raw))
-                self.hot_sites = find_bad_sites(raw, _MEAN_THRESHOLD * stage.threshold)
+                # The more frames, the fewer specks the mean has of its own.
+                lenience = max(2 / 3, len(self.entries) ** -0.2)
+                found = repair_defects(raw, lenience * stage.threshold).raw.missing
+                self.hot_sites = self.hot_sites if found is None else np.flatnonzero(found)
 
     def with_hot_sites(self, frame: Frame) -> Frame:
         if not len(self.hot_sites):
@@ -77,9 +80,16 @@ class Burst:
         return frame.with_sensor(defects=defects)
 
     def corrected(self, entry: Entry, like: Frame) -> Frame:
+        """A companion of the frame `like`."""
+        stages = self.stages
+        if len(self.entries) >= _FRAMES_THAT_SHOW_DEFECTS:
+            # What stands out in only one frame disagrees with the reference, and is dropped anyway.
+            stages = [
+                s.changed({"detect": False}) if isinstance(s, RepairDefects) else s for s in stages
+            ]
         with entry.named():
             frame = _with_filters_of(self.with_hot_sites(entry.read()), like)
-            return final_frame(self.stages, frame, silent)
+            return final_frame(stages, frame, silent)
 
 
 def _with_filters_of(frame: Frame, like: Frame | None) -> Frame:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.raw_image import RawImage
-from rgbw_isp.native.evidence import BLOCK, Comparison
+from rgbw_isp.native.evidence import BLOCK, BlockSums, Comparison
 from rgbw_isp.reconstruct.burst.agreement import agreement, mean_square
 from rgbw_isp.reconstruct.burst.camera_motion import fit_camera_motion, some_bands
 from rgbw_isp.reconstruct.burst.flow import Flow
@@ -21,6 +21,7 @@ _CAMERA_STEPS, _LOCAL_STEPS = 3, 2
 _POOLING = 1.2
 # A block leaves the camera's motion only if that lowers the error by this many noise variances.
 _LEAST_GAIN = 12.0
+_LEAST_STEP = 0.05  # pixels; a smaller one is not worth the time
 _ROUND_TRIP = 0.3  # pixels, by which a motion and its inverse may fail to cancel
 
 
@@ -30,6 +31,19 @@ class Placement(NamedTuple):
     motion: np.ndarray
     use: np.ndarray
     coverage: np.ndarray  # whether the frame has usable sites there at all
+
+
+def _brightness_ratio(sums: BlockSums) -> float:
+    """Of the frame over the estimate: a median of the blocks', by how sure each one is."""
+    # Where some sites clipped, those that are left are too dark.
+    whole = (sums.signal > 0) & (sums.sites >= 0.95 * sums.sites.max())
+    if not whole.any():
+        return 1.0
+    signal, unrest = sums.signal[whole], mean_square(sums)[whole].clip(min=1)
+    sureness = signal**2 / sums.weight.sum(0)[whole] / unrest**2
+    errors = sums.pull.sum(0)[whole] / signal
+    median = np.quantile(errors, 0.5, weights=sureness + 1e-20, method="inverted_cdf")
+    return float(np.clip(1 + median, 0.5, 2))
 
 
 class Alignment:
@@ -80,11 +94,7 @@ class Alignment:
             weight /= 1 + weight * own_gain / _LEAST_GAIN
             step = fit_camera_motion(weight * sums.slopes, weight * sums.slope_pull, grid)
             self.camera = self.camera + step
-            if (lit := sums.signal > 0).any():
-                errors = sums.pull.sum(0)[lit] / sums.signal[lit]
-                sureness = sums.signal[lit] ** 2 / sums.weight.sum(0)[lit]
-                median = np.quantile(errors, 0.5, weights=sureness, method="inverted_cdf")
-                self.exposure *= float(np.clip(1 + median, 0.5, 2))
+            self.exposure *= _brightness_ratio(sums)
         self.move_to(self.camera)
 
     def _local_step(self) -> None:
@@ -95,7 +105,8 @@ class Alignment:
         step = solved(slopes, pull, 0.1)
         gain = (step * pull).sum(0) * (4 * np.pi * _POOLING**2)
         share = 1 - _LEAST_GAIN / gain.clip(min=_LEAST_GAIN)
-        self._change_to(self.motion + share * step.clip(-1, 1))
+        step = share * step.clip(-1, 1)
+        self._change_to(self.motion + step * (abs(step).max(0) > _LEAST_STEP))
 
     def _misfit(self) -> np.ndarray:
         return pooled(self.sums.square, _POOLING) / (pooled(self.sums.sites, _POOLING) + 1e-3)

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from rgbw_isp.model.raw_image import RawImage
-from rgbw_isp.reconstruct.burst.guide import guide_of
 
+_CELL = 4
 _SHARES = np.linspace(0.005, 0.995, 100)
 _THUMBNAIL = 16, 12
 # Frames within this factor of each other's exposure are one step of a bracket.
@@ -18,20 +18,23 @@ _SAME_SHARPNESS = 1.04
 
 
 class Look(NamedTuple):
-    quantiles: np.ndarray  # of the guide
+    quantiles: np.ndarray  # of the means of cells
     ceiling: float
-    detail: float  # the power of the guide's finest structure
+    detail: float  # the power of their finest structure
     thumbnail: np.ndarray  # with zero mean and unit length
 
 
 def look_at(raw: RawImage, ceiling: float) -> Look:
-    guide = guide_of(raw)
-    thumbnail = cv2.resize(guide, _THUMBNAIL, interpolation=cv2.INTER_AREA).clip(min=0).ravel()
+    # Plain means of cells are much quicker than a guide, and a CFA marks all frames alike.
+    height, width = (max(side // _CELL, 1) for side in raw.shape)
+    whole_cells = raw.samples[: height * _CELL, : width * _CELL]
+    small = cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA)
+    thumbnail = cv2.resize(small, _THUMBNAIL, interpolation=cv2.INTER_AREA).clip(min=0).ravel()
     thumbnail = np.sqrt(thumbnail) - np.sqrt(thumbnail).mean()
     # Blocks that straddle an edge change with the smallest shift, unless they are smoothed first.
-    detail = cv2.Laplacian(cv2.GaussianBlur(guide, (3, 3), 0.6), cv2.CV_32F)
+    detail = cv2.Laplacian(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.CV_32F)
     return Look(
-        np.quantile(guide[::3, ::3], _SHARES),
+        np.quantile(small[::3, ::3], _SHARES),
         ceiling,
         float(np.square(detail).mean()),
         thumbnail / (np.linalg.norm(thumbnail) + 1e-12),

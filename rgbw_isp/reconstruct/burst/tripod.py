@@ -32,7 +32,7 @@ class Tripod:
         moved = np.sqrt(np.mean(alignment.camera**2)) > _CAMERA_STILL
         if is_cut or moved or abs(alignment.exposure - 1) > _SAME_LIGHT:
             return
-        self.changed |= (placement.use < 0.5) | (abs(placement.motion).max(0) > _SCENE_STILL)
+        self.changed |= (placement.use < 0.9) | (abs(placement.motion).max(0) > _SCENE_STILL)
         samples = cv2.scaleAdd(raw.samples, 1 / alignment.exposure, total.samples)
         bounds = [each.bounds for each in (raw, total) if each.bounds is not None]
         total = total.replace(samples=samples, bounds=np.max(bounds, 0) if bounds else None)
