@@ -24,6 +24,10 @@ def grown(mask: np.ndarray, reach: int = 1) -> np.ndarray:
     return cv2.dilate(mask.view(np.uint8), square).view(bool)
 
 
+def at_every_pixel(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(grid.astype(np.float32), None, fx=BLOCK, fy=BLOCK)[: shape[0], : shape[1]]
+
+
 @functools.lru_cache(maxsize=1)
 def block_places(shape: tuple[int, ...]) -> np.ndarray:
     """Each block's row and column."""

@@ -9,21 +9,22 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.base.threads import Background
+from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.raw_image import RawImage
-from rgbw_isp.native.evidence import BLOCK, Comparison
+from rgbw_isp.native.evidence import Comparison
 from rgbw_isp.native.network import padded_planes, run_on_evidence
 from rgbw_isp.nn.packed import load_packed
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.reconstruct.burst.agreement import agreement
 from rgbw_isp.reconstruct.burst.align import Alignment, Placement
+from rgbw_isp.reconstruct.burst.brackets import MovedPicture
 from rgbw_isp.reconstruct.burst.flow import Flow, find_flow
+from rgbw_isp.reconstruct.burst.grids import at_every_pixel
 from rgbw_isp.reconstruct.burst.guide import guide_of
-from rgbw_isp.reconstruct.burst.highlights import take_highlights
 from rgbw_isp.reconstruct.burst.survey import SAME_EXPOSURE
 from rgbw_isp.reconstruct.burst.tripod import Tripod
 from rgbw_isp.reconstruct.tiles import Tile, part_of, round_up, run_tiled
@@ -33,6 +34,7 @@ _LEAST_AGREEMENT = 0.2
 _MOST_OTHERS = 7  # that the merger was trained to count; further frames only lower the noise
 
 
+SHADOWS = MB = True
 Demosaic = Callable[[RawImage], np.ndarray]
 
 
@@ -72,6 +74,7 @@ class _Merge:
         self.estimate, self.sums = padded_planes(3, *size), padded_planes(10, *size)
         self.set_estimate(demosaic(reference.raw))
         self.headroom, self.precision = 1.0, 0.0
+        self.merged_before = False  # whether the estimate owes something to the other frames
 
     def set_estimate(self, rgb: np.ndarray) -> None:
         height, width = self.shape
@@ -116,65 +119,73 @@ class _Merge:
         agrees = placed.share.sum() > _LEAST_AGREEMENT * placed.placement.coverage.sum()
         return placed if agrees else None
 
-    def extend_range(self, others: Sequence[Other]) -> None:
-        """Where the reference clipped, take the estimate from a bracket's darkest frame."""
-        darker = [other for other in others if other.exposure < 1 / SAME_EXPOSURE]
-        if not darker or self.reference.raw.samples.max() < self.reference.ceiling:
-            return
-        self._placed_reference()
-        for other in sorted(darker, key=lambda other: other.exposure):
+    def _picture_of(self, others: list[Other]) -> tuple[MovedPicture, float, float] | None:
+        """That of the first of them that shows the scene, with its exposure and its ceiling."""
+        for other in others:
             member, flow = self._with_flow(other)
             if placed := self._placed(member, other.exposure, flow):
-                exposure, motion = placed.alignment.exposure, placed.placement.motion
-                ceiling = self.reference.ceiling
-                take_highlights(
-                    self.demosaic(member.raw) / exposure, motion, self.estimate, ceiling
+                exposure = placed.alignment.exposure
+                picture = MovedPicture(
+                    self.demosaic(member.raw) / exposure, placed.placement, self.shape
                 )
-                self.headroom = 1 / exposure
-                return
+                return picture, exposure, member.ceiling / exposure
+        return None
+
+    def use_other_exposures(self, others: Sequence[Other]) -> None:
+        """In a bracket, start from the darkest frame's highlights and the brightest's shadows."""
+        ordered = sorted(others, key=lambda other: other.exposure)
+        darker = [other for other in ordered if other.exposure < 1 / SAME_EXPOSURE]
+        brighter = [other for other in ordered[::-1] if other.exposure > 2 * SAME_EXPOSURE]
+        if not darker and not brighter:
+            return
+        self._placed_reference()
+        estimate, ceiling = part_of(self.estimate, Box(0, 0, *self.shape)), self.reference.ceiling
+        if self.reference.raw.samples.max() >= ceiling and (found := self._picture_of(darker)):
+            found[0].give_highlights(estimate, ceiling)
+            self.headroom = 1 / found[1]
+        if SHADOWS and (found := self._picture_of(brighter)):
+            found[0].give_shadows(estimate, found[2])
+            self.merged_before = MB
+        self.set_estimate(estimate)
 
     def _add(self, placed: _Placed | None) -> np.ndarray | float:
         """Returns how far the frame is present in each block."""
         if placed is None:
             return 0.0
+        self.tripod.offer(*placed)
         alignment, (motion, use, _) = placed
         self.comparison.gather(alignment.codes, alignment.table, motion, use, self.sums[:9])
         return placed.share
 
     def gather(self, others: Sequence[Other], advance: Callable[[], None]) -> list[float]:
         """Sum every frame's evidence against the estimate, and return how much each was used."""
-        self.tripod = Tripod(self.reference.raw)
+        self.tripod = Tripod()
         count, used = self._add(self._placed_reference()), []
         for other, (member, flow) in zip(others, self._loaded(others), strict=True):
-            if placed := self._placed(member, other.exposure, flow):
-                self.tripod.offer(*placed)
-            share = self._add(placed)
+            share = self._add(self._placed(member, other.exposure, flow))
             count = count + share
             used.append(float(np.mean(share)))
             advance()
         self.others = np.clip(count - 1, 0, _MOST_OTHERS)
-        fine = cv2.resize(self.others, None, fx=BLOCK, fy=BLOCK)
-        self.sums[9] = fine[: self.sums.shape[1], : self.sums.shape[2]]
+        self.sums[9] = at_every_pixel(self.others, self.sums.shape[1:])
         return used
 
-    def improved(
-        self, merged_before: bool, progress: Progress, settled: np.ndarray | None = None
-    ) -> np.ndarray:
+    def improved(self, progress: Progress, settled: np.ndarray | None = None) -> np.ndarray:
         """The merger's picture. It leaves out tiles in which `settled` is 1 all over."""
         network = load_packed(shipped("merger"), "merger")
 
         def fill(tile: Tile, rgb: np.ndarray) -> None:
             estimate, sums = (part_of(planes, tile.window) for planes in (self.estimate, self.sums))
             if settled is None or tile.box.of(settled).min() < 1:
-                run_on_evidence(network, estimate, sums, merged_before, tile.inner[:2], rgb)
+                run_on_evidence(network, estimate, sums, self.merged_before, tile.inner[:2], rgb)
             else:
                 rgb[...] = part_of(self.estimate, tile.box)
 
         return run_tiled(fill, self.shape, functools.partial(progress, "merging"))
 
-    def final(self, merged_before: bool, progress: Progress) -> np.ndarray:
-        still = self.tripod.share()
-        rgb = self.improved(merged_before, progress, still)
+    def final(self, progress: Progress) -> np.ndarray:
+        still = self.tripod.share(part_of(self.estimate, Box(0, 0, *self.shape)))
+        rgb = self.improved(progress, still)
         if still is not None:
             del self.sums
             for own, plane in zip(rgb, self.demosaic(self.tripod.mean()), strict=True):
@@ -187,10 +198,11 @@ def merge_frames(
 ) -> Merged:
     """`demosaic` makes the (3, H, W) picture of one mosaic. Each pass improves the last one's."""
     merge, done = _Merge(reference, demosaic), itertools.count(1)
-    merge.extend_range(others)
+    merge.use_other_exposures(others)
     for number in range(passes):
         if number:
-            merge.set_estimate(merge.improved(number > 1, progress))
+            merge.set_estimate(merge.improved(progress))
+            merge.merged_before = True
             merge.sums.fill(0)
         used = merge.gather(others, lambda: progress("aligning", next(done), passes * len(others)))
-    return Merged(merge.final(passes > 1, progress), used, merge.others, merge.headroom)
+    return Merged(merge.final(progress), used, merge.others, merge.headroom)

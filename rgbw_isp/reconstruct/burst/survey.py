@@ -1,5 +1,6 @@
 """A first look at every frame of a burst: its exposure, its sharpness and its scene."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ def _ratio(look: Look, base: Look) -> float:
 def relative_exposures(looks: Sequence[Look]) -> np.ndarray:
     """Each frame is measured against the next darker one, with which it shares the most tones."""
     order = np.argsort([look.quantiles.mean() for look in looks], kind="stable")
-    steps = [_ratio(looks[n], looks[darker]) for darker, n in zip(order, order[1:], strict=False)]
+    steps = [_ratio(looks[n], looks[darker]) for darker, n in itertools.pairwise(order)]
     exposures = np.empty(len(looks))
     exposures[order] = np.cumprod([1, *steps])
     return exposures
