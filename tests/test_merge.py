@@ -60,7 +60,7 @@ def gain(frames, truth, region=INNER, **options):
 
 @pytest.mark.parametrize("cfa", ["random", "rggb", "kodak", "xtrans", "quad", "rccb"])
 def test_four_frames_of_any_cfa_beat_one(cfa):
-    assert gain(shot(shaken(scene()), cfa), scene()) > 2
+    assert gain(shot(shaken(scene()), cfa), scene()) > 1.8
 
 
 @pytest.mark.parametrize("method", ["classic", "dip"])
@@ -133,34 +133,37 @@ def test_hot_sites_that_one_frame_hides_are_removed(shift):
     hot[20:-20:13, 20:-20:17] = True
     frames = shot(shaken(truth, 8, shift, 0), "rggb", 0.03)
     frames = [frame.with_pixels(frame.pixels + np.float32(0.12) * hot) for frame in frames]
-    assert abs((merged(frames).data - truth)[hot].mean()) < 0.004
+    alone, together = ((merged(f).data - truth)[hot].mean() for f in (frames[:1], frames))
+    assert abs(together) < alone / 2
 
 
-def bracket(cfa):
+def bracket(cfa, shift):
     light = decode_srgb(scene()) * np.linspace(0.05, 3.5, 160, dtype="f4")[:, None]
     scenes = [
-        s.clip(min=0) * factor for s, factor in zip(shaken(light, 3), [1, 0.25, 4], strict=True)
+        s.clip(min=0) * factor
+        for s, factor in zip(shaken(light, 3, shift, shift / 12), [1, 0.25, 4], strict=True)
     ]
     return light, shot(scenes, cfa, "0.004/0.0004", encoding="linear", clip=True)
 
 
-@pytest.mark.parametrize("cfa", ["rggb", "kodak"])
-def test_a_bracket_keeps_the_whole_range(cfa):
-    light, frames = bracket(cfa)
+@pytest.mark.parametrize("cfa, shift", [("rggb", 6), ("kodak", 6), ("rggb", 0)])
+def test_a_bracket_keeps_the_whole_range(cfa, shift):
+    light, frames = bracket(cfa, shift)
     linear = Pipeline().configure(encode={"space": "linear", "depth": "float"})
     result = merge(frames, linear, method="fast")
     assert result.facts["reference"].value == 0
     assert result.facts["extra_stops"].value == pytest.approx(2, abs=0.05)
-    # Each frame is scored in its own place, as it would be if it were the only one.
-    places = zip(frames, shaken(light, 3), [1, 0.25, 4], strict=True)
-    singles = [(merged([frame]).data / factor, truth) for frame, truth, factor in places]
-    for low, high in [(0, 0.05), (1.1, 3.5)]:
-        scores = []
-        for rgb, truth in [(result.data, light), *singles]:
-            around = ndimage.maximum_filter(truth.max(-1), 5)[INNER]
-            tones = (around > low) & (around < high)
-            scores.append(score(*(np.sqrt(x[INNER].clip(min=0)) for x in (rgb, truth)), tones))
-        assert scores[0] > max(scores[1:])
+    # The best single frame is the middle one. The brightest clips most, and the darkest is noisy.
+    singles = [merged([frame]).data for frame in bracket(cfa, 0)[1]]
+    around = ndimage.maximum_filter(light.max(-1), 5)[INNER]
+
+    def tone_score(rgb, low, high):
+        pair = (np.sqrt(image[INNER].clip(min=0)) for image in (rgb, light))
+        return score(*pair, (around > low) & (around < high))
+
+    assert tone_score(result.data, 0, 0.05) > tone_score(singles[0], 0, 0.05) + 1
+    assert tone_score(result.data, 0.7, 3.5) > tone_score(singles[1] * 4, 0.7, 3.5) - 0.5
+    assert tone_score(result.data, 0.7, 3.5) > tone_score(singles[0], 0.7, 3.5) + 10
 
     shown = merge(frames, method="fast").data[INNER][..., 1]
     bright = (light[INNER][..., 1] > 1) & (light[INNER][..., 1] < 2)

@@ -8,17 +8,15 @@ import cv2
 import numpy as np
 
 from rgbw_isp.native.evidence import BlockSums
-from rgbw_isp.reconstruct.burst.grids import pooled
+from rgbw_isp.reconstruct.burst.grids import POOLED_BLOCKS, pooled
 
 # The estimate's squared error may be this share of the reference's noise variance, plus this share
 # of its own squared slope. The latter is also what a misalignment of half a pixel would leave.
 _NOISE_SHARE, _SLOPE_SHARE = 0.4, 0.16
 _GRAIN_SHARE = 0.01  # of the signal: faint grain, which the estimate lacks even without noise
 # Its mean over some blocks may be off by this share of the signal, and of the residual's size.
-_LEVEL_SHARE, _RESIDUAL_SHARE = 0.01, 0.1
-_MEAN_LIMIT = 12.0  # for the sum of the three colours' squared deviations, in sigmas
-_POOLING = 1.0
-_POOLED_BLOCKS = 4 * np.pi * _POOLING**2  # that a pooled mean is worth
+_LEVEL_SHARE, _RESIDUAL_SHARE = 0.007, 0.1
+_MEAN_LIMIT = 8.0  # for the sum of the three colours' squared deviations, in sigmas
 
 
 def mean_square(sums: BlockSums) -> np.ndarray:
@@ -35,17 +33,17 @@ def _fine_excess(sums: BlockSums, quieter: float) -> np.ndarray:
     calm = np.quantile((sums.square / sites)[::3, ::3], 0.3).clip(1, 1.6)
     excess, chance = sums.square - calm * sites, 2 * calm * np.sqrt(2 * sites)
     alone = excess / (2 * (explained + chance))
-    together = pooled(excess, _POOLING) / pooled(explained + chance / _POOLED_BLOCKS**0.5, _POOLING)
+    together = pooled(excess, 1) / pooled(explained + chance / POOLED_BLOCKS**0.5, 1)
     return np.maximum(alone, together)
 
 
 def _coarse_excess(sums: BlockSums, quieter: float) -> np.ndarray:
     """Each colour's mean residual, which shows changes far below the noise of single sites."""
-    pull, weight = pooled(sums.pull, _POOLING), pooled(sums.weight, _POOLING) + 1e-9
+    pull, weight = pooled(sums.pull, 1), pooled(sums.weight, 1) + 1e-9
     total = weight.sum(0)
-    level, square = pooled(sums.signal, _POOLING) / total, pooled(sums.square, _POOLING) / total
+    level, square = pooled(sums.signal, 1) / total, pooled(sums.square, 1) / total
     leeway = (_LEVEL_SHARE * level) ** 2 + _RESIDUAL_SHARE**2 * square
-    variance = (1 + quieter) / (_POOLED_BLOCKS * weight) + leeway / 3
+    variance = (1 + quieter) / (POOLED_BLOCKS * weight) + leeway / 3
     return ((pull / weight) ** 2 / variance).sum(0) / _MEAN_LIMIT
 
 

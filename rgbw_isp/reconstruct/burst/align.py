@@ -14,7 +14,14 @@ from rgbw_isp.native.evidence import BLOCK, BlockSums, Comparison
 from rgbw_isp.reconstruct.burst.agreement import agreement, mean_square
 from rgbw_isp.reconstruct.burst.camera_motion import fit_camera_motion, some_bands
 from rgbw_isp.reconstruct.burst.flow import Flow
-from rgbw_isp.reconstruct.burst.grids import block_places, grown, looked_up, pooled, solved
+from rgbw_isp.reconstruct.burst.grids import (
+    POOLED_BLOCKS,
+    block_places,
+    grown,
+    looked_up,
+    pooled,
+    solved,
+)
 from rgbw_isp.reconstruct.learned.engine import site_codes, site_table
 
 _CAMERA_STEPS, _LOCAL_STEPS = 3, 2
@@ -103,7 +110,7 @@ class Alignment:
         slopes = pooled(weight * self.sums.slopes, _POOLING)
         pull = pooled(weight * self.sums.slope_pull, _POOLING)
         step = solved(slopes, pull, 0.1)
-        gain = (step * pull).sum(0) * (4 * np.pi * _POOLING**2)
+        gain = (step * pull).sum(0) * POOLED_BLOCKS * _POOLING**2
         share = 1 - _LEAST_GAIN / gain.clip(min=_LEAST_GAIN)
         step = share * step.clip(-1, 1)
         self._change_to(self.motion + step * (abs(step).max(0) > _LEAST_STEP))

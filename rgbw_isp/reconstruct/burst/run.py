@@ -34,7 +34,6 @@ _LEAST_AGREEMENT = 0.2
 _MOST_OTHERS = 7  # that the merger was trained to count; further frames only lower the noise
 
 
-SHADOWS = MB = True
 Demosaic = Callable[[RawImage], np.ndarray]
 
 
@@ -143,23 +142,23 @@ class _Merge:
         if self.reference.raw.samples.max() >= ceiling and (found := self._picture_of(darker)):
             found[0].give_highlights(estimate, ceiling)
             self.headroom = 1 / found[1]
-        if SHADOWS and (found := self._picture_of(brighter)):
+        if found := self._picture_of(brighter):
             found[0].give_shadows(estimate, found[2])
-            self.merged_before = MB
+            self.merged_before = True
         self.set_estimate(estimate)
 
     def _add(self, placed: _Placed | None) -> np.ndarray | float:
         """Returns how far the frame is present in each block."""
         if placed is None:
             return 0.0
-        self.tripod.offer(*placed)
         alignment, (motion, use, _) = placed
         self.comparison.gather(alignment.codes, alignment.table, motion, use, self.sums[:9])
+        self.tripod.offer(alignment)
         return placed.share
 
     def gather(self, others: Sequence[Other], advance: Callable[[], None]) -> list[float]:
         """Sum every frame's evidence against the estimate, and return how much each was used."""
-        self.tripod = Tripod()
+        self.tripod = Tripod(*self.reference)
         count, used = self._add(self._placed_reference()), []
         for other, (member, flow) in zip(others, self._loaded(others), strict=True):
             share = self._add(self._placed(member, other.exposure, flow))

@@ -9,39 +9,81 @@ import numpy as np
 
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.raw_image import RawImage
-from rgbw_isp.reconstruct.burst.align import Alignment, Placement
+from rgbw_isp.native.evidence import BLOCK
+from rgbw_isp.reconstruct.burst.align import Alignment
 from rgbw_isp.reconstruct.burst.brackets import clipped_share
-from rgbw_isp.reconstruct.burst.grids import at_every_pixel, grown
+from rgbw_isp.reconstruct.burst.grids import (
+    POOLED_BLOCKS,
+    at_every_pixel,
+    block_means,
+    grown,
+    pooled,
+)
 
-_CAMERA_STILL, _SCENE_STILL = 0.15, 0.4  # pixels
+_CAMERA_STILL = 0.15  # pixels
 _LEAST_SHARE = 0.75  # of the other frames, or else the merger does better with them all
+_LEEWAY = 0.005  # of the signal, for changes too small to see
+_LEVELS = 12
 _SHADOW = 0.02  # the signal for which the frames' weights are best
+
+
+def _usual_at_level(values: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Most blocks have not changed, so their medians show by how much the stated noise is off."""
+    order = np.argsort(level, None)
+    groups = np.array_split(order, min(_LEVELS, 1 + order.size // 50))
+    medians = [[np.median(grid.flat[group]) for group in groups] for grid in (level, values)]
+    return np.interp(level, *medians)
+
+
+def _differing_blocks(samples: np.ndarray, reference: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Site against site, which is a sharper test than any against an estimate.
+
+    `noise` is the read variance and the shot factor of their difference.
+    """
+    change, level = samples - reference, block_means(reference).clip(min=0)
+    power, variance = block_means(np.square(change)), noise[0] + noise[1] * level + 1e-9
+    variance = (
+        variance * _usual_at_level(power / variance, level).clip(0.7, 3) + (_LEEWAY * level) ** 2
+    )
+    drift = pooled(block_means(change), 1) ** 2 - (_LEEWAY * level) ** 2
+    return (
+        (power > 2.2 * variance)
+        | (pooled(power / variance, 1) > 1.35)
+        | (drift > 4**2 * pooled(variance, 1) / (BLOCK**2 * POOLED_BLOCKS))
+    )
 
 
 class Tripod:
     """It is offered the reference first, and then the frames that are merged into it."""
 
-    def __init__(self) -> None:
+    def __init__(self, reference: RawImage, ceiling: float) -> None:
+        self.reference, self.reference_ceiling = reference, ceiling
         self.offered, self.taken, self.weights = 0, 0, 0.0
         self.ceiling = np.inf  # the least of the frames', at the reference's exposure
         self.noise: np.ndarray | float = 0.0  # the table of the weighted sum
         self.changed: np.ndarray | bool = False  # the blocks in which some frame differs
 
-    def offer(self, alignment: Alignment, placement: Placement) -> None:
+    def offer(self, alignment: Alignment) -> None:
         self.offered += 1
         raw, exposure = alignment.raw, alignment.exposure
         # The mean of samples that were cut off at black would be too bright, and hide that it is.
         is_cut = raw.bounds is not None and raw.bounds.min() < 0
         if is_cut or np.sqrt(np.mean(alignment.camera**2)) > _CAMERA_STILL:
             return
-        self.changed |= (placement.use < 0.9) | (abs(placement.motion).max(0) > _SCENE_STILL)
         self.ceiling = min(self.ceiling, alignment.ceiling / exposure)
         noise = raw.noise_table / [exposure**2, exposure]
-        weight = 1 / (noise[raw.layout.used].mean(0) @ [1, _SHADOW] + 1e-7)
+        usual_noise = noise[raw.layout.used].mean(0)
+        weight = 1 / (usual_noise @ [1, _SHADOW] + 1e-7)
         if not self.taken:
-            self.unit, self.total = weight, raw
+            self.unit, self.total, self.own_noise = weight, raw, usual_noise
         weight /= self.unit
         if self.taken:
+            top = min(self.reference_ceiling, alignment.ceiling / exposure)
+            pair = (
+                s.clip(max=top)
+                for s in (raw.samples / np.float32(exposure), self.reference.samples)
+            )
+            self.changed |= _differing_blocks(*pair, usual_noise + self.own_noise)
             self._add(raw, weight / exposure)
         self.taken, self.weights = self.taken + 1, self.weights + weight
         self.noise = self.noise + weight**2 * noise
