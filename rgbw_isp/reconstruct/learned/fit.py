@@ -26,6 +26,7 @@ from rgbw_isp.reconstruct.learned.settings import DipSettings
 
 _STEPS = 30
 _RATE, _WARM_UP_STEPS = 1.2e-3, 4
+_DOUBTFUL_STEPS = 20
 _PARTS = 2
 _MOSAIC_CROPS, _SIMULATED_CROPS = 1, 1  # in each part
 _MOSAIC_WEIGHT = 0.15  # its target is noisy, and more of it does harm
@@ -56,6 +57,12 @@ class _Fit:
             mean.lerp_(latest, min(4 / step, 1))
 
     @torch.no_grad()
+    def hold_back(self, share: float) -> None:
+        """A short fit has moved the weights by chance as much as by need."""
+        for mean, start in zip(self.mean.parameters(), self.start.parameters(), strict=True):
+            mean.lerp_(start, share)
+
+    @torch.no_grad()
     def gain(self, rng: np.random.Generator) -> float:
         held_out = self.crops.draw(_HELD_OUT_CROPS, _HELD_OUT_CROPS, rng)
         return float(sum(held_out.errors(self.start)) - sum(held_out.errors(self.mean)))
@@ -67,6 +74,7 @@ class _Fit:
             progress("fitting", step, steps)
             workers.submit(self.step, list(workers.map(self.gradients, generators))).result()
         progress("fitting", steps, steps)
+        self.hold_back(_DOUBTFUL_STEPS / (_DOUBTFUL_STEPS + steps))
         return self.mean if sum(workers.map(self.gain, generators)) > 0 else self.start
 
 
