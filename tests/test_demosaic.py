@@ -7,7 +7,7 @@ import torch
 from numpy.testing import assert_allclose
 from samples import photo, sense
 
-from rgbw_isp import CFA, InputError, Noise, cpsnr, demosaic, simulate
+from rgbw_isp import CFA, InputError, Noise, Pipeline, cpsnr, demosaic, simulate
 from rgbw_isp.model.layouts import NAMED_TILES
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.nn.weights import load_network
@@ -47,11 +47,52 @@ def test_a_fit_that_goes_wrong_is_dropped(monkeypatch, tmp_path, rate):
     assert all(kept[name].equal(start[name]) for name in start)
 
 
-def test_stored_weights_give_the_same_colours():
+@pytest.mark.parametrize("version, tolerance", [(1, 1e-4), (2, 2e-3)])
+def test_stored_weights_give_the_same_colours(version, tolerance):
     stored = Path(__file__).with_name("stored")
     raw, cfa = sense(photo(16, 24), "kodak"), CFA.tiled("kodak", 16, 24)
-    rgb = demosaic(raw, cfa, "fast", noise=0.02, weights=stored / "weights-v1.safetensors")
-    assert_allclose(rgb, np.load(stored / "weights-v1-result.npy"), atol=1e-4)
+    rgb = demosaic(raw, cfa, "fast", noise=0.02, weights=stored / f"weights-v{version}.safetensors")
+    assert_allclose(rgb, np.load(stored / f"weights-v{version}-result.npy"), atol=tolerance)
+
+
+def hard_scene(rng, side=48):
+    """Flat rectangles in black, white and saturated primaries, some only a pixel wide."""
+    scene = np.zeros((side, side, 3), "f4") + rng.integers(2, size=3)
+    for _ in range(rng.integers(1, 14)):
+        (top, left), (height, width) = rng.integers(side, size=2), rng.choice([1, 2, 5, 30], 2)
+        scene[top : top + height, left : left + width] = rng.integers(2, size=3)
+    return scene
+
+
+@pytest.mark.parametrize("method", ["fast", "dip"])
+@pytest.mark.parametrize("cfa", ["random", "rggb", "kodak", "xtrans"])
+def test_noise_free_edges_stay_near_the_range_of_the_samples(method, cfa):
+    rng = np.random.default_rng(0)
+    for scale in rng.choice([1e-4, 1, 1, 1e3], 12):
+        frame = simulate(hard_scene(rng) * np.float32(scale), cfa, "none")
+        rgb = demosaic(frame.data, frame.cfa, method, noise="none", effort=0) / scale
+        assert rgb.min() > -1 and rgb.max() < 2
+
+
+@pytest.mark.parametrize("method", ["fast", "dip"])
+def test_any_finite_samples_give_colours_near_their_range(method):
+    rng = np.random.default_rng(1)
+    for sparseness in (0, 0.9, 0.999):
+        raw = (rng.random((64, 64)) * (rng.random((64, 64)) > sparseness)).astype("f4")
+        rgb = demosaic(raw, CFA.random(64, 64), method, noise="none", effort=0)
+        assert abs(rgb).max() < 3 * raw.max()
+
+
+def test_a_strong_cast_is_balanced_before_the_network():
+    cast, light = np.float32([1, 1, 0.3]), photo() ** 2.2
+    frame = simulate(light * cast, "kodak", "0.001/0.0003", encoding="linear")
+    pipeline = Pipeline().configure(demosaic={"method": "fast"})
+    results = (
+        pipeline.run(frame.with_shot(neutral=neutral), until="demosaic").data / cast
+        for neutral in (np.ones(3), cast, None)
+    )
+    plain, told, estimated = (cpsnr(photo(), rgb.clip(0) ** (1 / 2.2)) for rgb in results)
+    assert told > plain + 0.5 and estimated > plain + 0.3
 
 
 @pytest.mark.parametrize("method", METHODS)

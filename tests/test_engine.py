@@ -2,6 +2,8 @@
 
 import functools
 import multiprocessing
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -133,3 +135,16 @@ def test_methods_work_after_a_fork(method, set_threads):
     here = _mean_color(method)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(_mean_color, [method]).get(30) == pytest.approx(here, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "process raw.tiff -o out.tif --method fast",
+        "process raw.tiff -o out.tif --effort 0",
+        "upsample raw.tiff -o finer.tiff",
+    ],
+)
+def test_commands_that_only_run_a_network_import_no_pytorch(run, line):
+    program = "import sys; sys.modules['torch'] = None; from rgbw_isp.cli import main; main()"
+    subprocess.run([sys.executable, "-c", program, *line.split(), "--device", "cpu"], check=True)

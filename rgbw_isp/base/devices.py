@@ -21,6 +21,13 @@ def own_autograd(device: torch.device) -> Iterator[None]:
         yield
 
 
+def in_bfloat16(device: torch.device) -> torch.autocast:
+    """Autocast on a GPU that has bfloat16, which came with compute capability 8.0."""
+    has_it = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    # A captured graph cannot use autocast's cache.
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_it, cache_enabled=False)
+
+
 @contextlib.contextmanager
 def lone_workers(count: int) -> Iterator[ThreadPoolExecutor]:
     """Threads that each run PyTorch's operations on one core.

@@ -18,8 +18,9 @@ from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.model.stack import spread
 from rgbw_isp.pipeline import Demosaic, Pipeline
 from rgbw_isp.pipeline.job import Job, file_digest
+from rgbw_isp.reconstruct.learned.inputs import with_cast
 from rgbw_isp.reconstruct.learned.settings import DipSettings
-from rgbw_isp.reconstruct.run import settings_for
+from rgbw_isp.reconstruct.run import evened, settings_for
 
 _MOST_CANDIDATES = 16
 
@@ -65,7 +66,7 @@ def with_shared_fit(template: Job, raws: Sequence[Path], progress: Progress) -> 
             return template
         enough = 0.7 * max(worth for worth, _, _ in candidates)
         raw, number = next((raw, number) for worth, raw, number in candidates if worth >= enough)
-        mosaic = with_noise(before.run(raw, frame=number)).raw.without_vignetting_gain()
+        mosaic = evened(with_cast(with_noise(before.run(raw, frame=number))).raw)
         # Rounded as in a file, so that --save-fit and --weights give these very pictures.
         network = fitted_network(mosaic, settings, progress).cpu().half().float()
     fitted = stage.model_copy(update={"method": "fast", "weights": network, "save_fit": None})

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.threads import in_threads
 from rgbw_isp.model.geometry import Box, orient
 from rgbw_isp.model.layouts import WHITE, IndexMap, Layout, Tile, response_table
 from rgbw_isp.model.noise import Noise
+
+_ROWS_IN_CACHE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class RawImage:
     # where the sensor cut a sample off at black.
     bounds: np.ndarray | None = None
     white_doubt: float = 0.0  # the relative error of W's response, which varies with the surface
+    cast: np.ndarray | None = None  # (3,): roughly what the sensor makes of the scene's white
     vignetting: np.ndarray | None = None  # (H, W): the gain that shading gave all filters alike
 
     @classmethod
@@ -76,6 +80,18 @@ class RawImage:
             raise InputError(
                 f"the filters of the CFA {self.layout} cannot tell three colours apart"
             )
+
+    def sensed(self, rgb: np.ndarray) -> np.ndarray:
+        """The noise-free samples of (3, H, W) colours."""
+        samples = np.empty(self.shape, np.float32)
+
+        def fill(top: int) -> None:
+            band = slice(top, top + _ROWS_IN_CACHE)
+            indices = self.indices[band].astype(np.intp)
+            samples[band] = sum(self.responses[:, c].take(indices) * rgb[c, band] for c in range(3))
+
+        in_threads(fill, range(0, len(samples), _ROWS_IN_CACHE))
+        return samples
 
     def with_missing(self, sites: np.ndarray) -> "RawImage":
         """With the sites of an (H, W) mask missing too. A missing site gives no bound."""

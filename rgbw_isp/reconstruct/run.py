@@ -26,7 +26,7 @@ def settings_for(method: str, values: Mapping[str, Any]) -> Settings:
 def _grain(raw: RawImage, rgb: np.ndarray) -> np.ndarray:
     """What the method took out of the mosaic, as (3, H, W) colourless grain."""
     responses, indices = raw.responses, raw.indices
-    removed = raw.samples - sum(responses[:, c][indices] * rgb[c] for c in range(3))
+    removed = raw.samples - raw.sensed(rgb)
     for marks in (raw.missing, raw.bounds):
         if marks is not None:
             removed[marks > 0] = 0

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.correction.levels import READ_STAGES, apply_levels
@@ -12,8 +11,6 @@ from rgbw_isp.model.layouts import Layout, parse_layout
 from rgbw_isp.model.noise import Noise, NoiseLike
 from rgbw_isp.model.profile import Encoding, SensorProfile, Shot
 from rgbw_isp.model.raw_image import RawImage
-from rgbw_isp.ops import SensorNoise, mosaic
-from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.simulation.flaws import Flaws
 
 
@@ -27,17 +24,17 @@ def check_scene(rgb: np.ndarray) -> None:
 def sense(rgb: np.ndarray, layout: Layout, white_response: Sequence[float] | None) -> RawImage:
     """The noise-free mosaic of (H, W, 3) colours."""
     blank = RawImage.under(layout, rgb[..., 0], white_response)
-    scene = (
-        np.require(rgb, np.float32, "W") if min(rgb.strides) > 0 else rgb.astype(np.float32, "C")
-    )
-    cfa = CFA(blank.indices, blank.responses)
-    samples = mosaic(torch.from_numpy(scene).permute(2, 0, 1)[None], cfa)
-    return blank.replace(samples=samples[0, 0].numpy())
+    return blank.replace(samples=blank.sensed(np.moveaxis(rgb, -1, 0)))
 
 
 def add_noise(raw: RawImage, noise: Noise, seed: int) -> RawImage:
     filters, samples = len(raw.responses), raw.samples
     if any(noise.read + noise.shot):
+        import torch  # here, so that upsampling needs it only to add noise
+
+        from rgbw_isp.ops import SensorNoise
+        from rgbw_isp.ops.cfa import CFA
+
         layer = SensorNoise(CFA(raw.indices, raw.responses), noise)
         generator = torch.Generator().manual_seed(seed % 2**64)
         samples = layer(torch.from_numpy(samples)[None, None], generator)[0, 0].numpy()

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rgbw_isp.base.devices import in_bfloat16
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.base.threads import thread_count
@@ -82,17 +83,16 @@ def _seed(device: torch.device, seed: int) -> None:
 
 def _loss_function(network: Trunk, pool: Pool) -> Callable[[], Tensor]:
     """The loss of a new batch. On a GPU it is compiled, and the convolutions use bfloat16."""
-    on_gpu = pool.device.type == "cuda"
     demosaicer = load_network(shipped("fast")).to(pool.device)
 
     def loss() -> Tensor:
         batch = pool.draw()
-        with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu, cache_enabled=False):
-            if isinstance(network, Merger):
-                return burst_loss(network, demosaicer, batch)
-            return batch_loss(network(record(batch.light, batch.cameras)), batch)
+        if isinstance(network, Merger):
+            return burst_loss(network, demosaicer, batch)
+        return batch_loss(network(record(batch.light, batch.cameras)), batch)
 
-    return torch.compile(loss, dynamic=False) if on_gpu else loss
+    on_gpu = pool.device.type == "cuda"
+    return in_bfloat16(pool.device)(torch.compile(loss, dynamic=False) if on_gpu else loss)
 
 
 def _new_network(model: str, start: Path | None) -> Trunk:

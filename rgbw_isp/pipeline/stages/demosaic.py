@@ -15,6 +15,7 @@ from rgbw_isp.calibration.mosaic import with_noise
 from rgbw_isp.correction.lens import after_demosaic
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.pipeline.stage import Stage
+from rgbw_isp.reconstruct.learned.inputs import with_cast
 from rgbw_isp.reconstruct.methods import ALL_SETTINGS, METHODS, check_method, methods_taking
 from rgbw_isp.reconstruct.run import reconstruct, settings_for
 
@@ -75,6 +76,6 @@ class Demosaic(Stage, _MethodKeys):
             return after_demosaic(merged_colors(frame, self.method, settings, progress))
         if not frame.is_mosaic:
             return after_demosaic(frame.replace(kind=Kind.SENSOR_RGB))
-        frame = with_noise(frame)
+        frame = with_cast(with_noise(frame))
         rgb = reconstruct(self.method, frame.raw, settings, progress)
         return after_demosaic(frame.with_pixels(np.moveaxis(rgb, 0, -1), kind=Kind.SENSOR_RGB))

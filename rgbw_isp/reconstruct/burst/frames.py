@@ -15,6 +15,7 @@ from rgbw_isp.model.frame import Companion, Frame, Kind
 from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.reconstruct.burst.run import Demosaic, Member, Merged, Other, merge_frames
+from rgbw_isp.reconstruct.learned.inputs import with_cast
 from rgbw_isp.reconstruct.learned.settings import DipSettings
 from rgbw_isp.reconstruct.run import evened, finished, reconstruct
 from rgbw_isp.reconstruct.settings import Settings
@@ -47,7 +48,7 @@ def _other(companion: Companion, reference: Frame) -> Other:
             frame = companion.load(reference)
             if frame.pixels.shape != reference.pixels.shape:
                 raise InputError("a stage between merge and demosaic has changed the frame's size")
-            return _member(with_noise(as_mosaic(frame, companion.number)))
+            return _member(with_cast(with_noise(as_mosaic(frame, companion.number))))
 
     return Other(load, companion.exposure)
 
@@ -86,7 +87,7 @@ def _demosaicer(method: str, settings: Settings, progress: Progress) -> Demosaic
 
 def merged_colors(frame: Frame, method: str, settings: Settings, progress: Progress) -> Frame:
     """The frame as sensor RGB. `method` makes the first estimate, from this frame alone."""
-    mosaic = with_noise(as_mosaic(frame))
+    mosaic = with_cast(with_noise(as_mosaic(frame)))
     reference, others = _member(mosaic), [_other(each, frame) for each in frame.companions]
     passes = 2 if method in _METHODS_WITH_SECOND_PASS else 1
     merged = merge_frames(

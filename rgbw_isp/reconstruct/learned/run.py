@@ -12,12 +12,12 @@ import numpy as np
 
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.base.threads import Background
-from rgbw_isp.correction.clipping import without_bounds
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.gpu import choose_device
 from rgbw_isp.nn.packed import load_packed
 from rgbw_isp.nn.weight_files import shipped
 from rgbw_isp.reconstruct.learned.engine import fill_tile
+from rgbw_isp.reconstruct.learned.inputs import network_input
 from rgbw_isp.reconstruct.learned.patches import SMALLEST_SIDE, estimate_patches
 from rgbw_isp.reconstruct.learned.settings import DipSettings, FastSettings
 from rgbw_isp.reconstruct.tiles import run_tiled
@@ -39,32 +39,30 @@ def apply_network(
     progress: Callable[[int, int], None],
 ) -> np.ndarray:
     """The mean of the (3, H, W) colours from turned copies. `weights` is a file or a module."""
+    raw, cast = network_input(weights, raw)
     if device == "cpu":
         fill = functools.partial(fill_tile, load_packed(weights, "demosaicer"), raw, orientations)
-        return run_tiled(fill, raw.shape, progress)
-    from rgbw_isp.nn.weights import load_network
-    from rgbw_isp.reconstruct.learned.on_gpu import run_batched
+        rgb = run_tiled(fill, raw.shape, progress)
+    else:
+        from rgbw_isp.nn.weights import load_network
+        from rgbw_isp.reconstruct.learned.on_gpu import run_batched
 
-    return run_batched(load_network(weights).to(device), raw, orientations, progress)
-
-
-def _as_trained(weights: Any, raw: RawImage) -> RawImage:
-    """Weights of version 1 know no bounds, and none have seen them on a grey or two-colour CFA."""
-    if raw.bounds is None:
-        return raw
-    is_version_1 = load_packed(weights, "demosaicer").feature_limit == np.inf
-    return without_bounds(raw) if is_version_1 or raw.colors_seen < 3 else raw
+        rgb = run_batched(load_network(weights).to(device), raw, orientations, progress)
+    if cast is not None:
+        rgb *= cast[:, None, None]
+    return rgb
 
 
 def fast(raw: RawImage, settings: FastSettings, progress: Progress) -> np.ndarray:
     device, weights = choose_device(settings.device), settings.weights or shipped("fast")
     report = functools.partial(progress, "demosaicing")
-    return apply_network(weights, _as_trained(weights, raw), device, _ORIENTATIONS[:1], report)
+    return apply_network(weights, raw, device, _ORIENTATIONS[:1], report)
 
 
 def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> "Network":
     """The network as fitted to this frame, or as it is if the frame is too small to fit."""
     weights = settings.weights or shipped("dip")
+    raw, _ = network_input(weights, raw)
     fits = settings.effort and min(raw.shape) >= SMALLEST_SIDE
     with Background() as background:
         # The first estimate is made while PyTorch is being imported.
@@ -84,7 +82,6 @@ def fitted_network(raw: RawImage, settings: DipSettings, progress: Progress) -> 
 
 def dip(raw: RawImage, settings: DipSettings, progress: Progress) -> np.ndarray:
     device, weights = choose_device(settings.device), settings.weights or shipped("dip")
-    raw = _as_trained(weights, raw)
     if settings.effort or settings.save_fit:
         weights = fitted_network(raw, settings, progress)
     passes = max(1, int(settings.effort * _AVERAGING_PIXELS / raw.samples.size))

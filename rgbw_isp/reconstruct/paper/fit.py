@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rgbw_isp.base.atomic import make_folder
-from rgbw_isp.base.devices import Replayed
+from rgbw_isp.base.devices import Replayed, in_bfloat16
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.nn.paper import INPUT_CHANNELS, LEVELS, PaperNetwork
 from rgbw_isp.nn.weights import read_tensors, write_tensors
@@ -35,15 +35,13 @@ class PaperFit:
             self.network = PaperNetwork(self.recipe.width, generator).to(device)
         self.constant = torch.rand(1, height, width, INPUT_CHANNELS, generator=generator).to(device)
         self.noise = torch.empty_like(self.constant)
-        self.on_gpu = device.type == "cuda"
         self.optimiser = torch.optim.Adam(
-            self.network.parameters(), _LEARNING_RATE, fused=True, capturable=self.on_gpu
+            self.network.parameters(), _LEARNING_RATE, fused=True, capturable=device.type == "cuda"
         )
         self.replayed = Replayed(device)
 
     def image(self, noise: Tensor) -> Tensor:
-        # A captured graph cannot use autocast's cache.
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.on_gpu, cache_enabled=False):
+        with in_bfloat16(self.device):
             rgb = self.network(noise.permute(0, 3, 1, 2))
         return rgb[..., : self.size[0], : self.size[1]]
 
