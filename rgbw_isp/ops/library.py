@@ -61,6 +61,11 @@ def is_exporting() -> bool:
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
 
 
+# In PyTorch 2.11, torch.compile answers True for `torch.compiler.is_exporting` without calling it.
+# This is what `assume_constant_result` sets, without its import of torch._dynamo.
+is_exporting._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def has_plain_memory(*tensors: Tensor | None) -> bool:
     """Whether a launcher may read these tensors itself, without the dispatcher.
 
