@@ -1,14 +1,14 @@
 """Learn the filters' responses together with the demosaicer that reads them."""
 
 import torch
-from train_demosaicer import SIZE, Demosaicer, parse_steps
+from train_demosaicer import SIZE, SmallNetwork, parse_steps
 
 from rgbw_isp import CFA, Mosaic, SensorNoise
 from rgbw_isp.training.scenes import generate_scenes
 
 
 def main() -> None:
-    steps, start, model = parse_steps(), CFA.tiled("RG/BW", SIZE, SIZE), Demosaicer()
+    steps, start, model = parse_steps(), CFA.tiled("RG/BW", SIZE, SIZE), SmallNetwork()
     scenes = generate_scenes(8 + steps // 8, SIZE, seed=0).float()
     filters, noise = Mosaic(start, learnable=True), SensorNoise(start, 0.03)
     optimiser = torch.optim.Adam([*model.parameters(), *filters.parameters()], 2e-3)

@@ -11,7 +11,7 @@ from rgbw_isp.training.scenes import generate_scenes
 SIZE = 48
 
 
-class Demosaicer(nn.Module):
+class SmallNetwork(nn.Module):
     """Sees the samples spread over the three colours, and which filter each site has."""
 
     def __init__(self, width: int = 32) -> None:
@@ -29,14 +29,14 @@ class Demosaicer(nn.Module):
         return self.layers(torch.cat(planes, 1))
 
 
-def parse_steps() -> int:
+def parse_steps(default: int = 2000) -> int:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=default)
     return parser.parse_args().steps
 
 
 def main() -> None:
-    steps, cfa, model = parse_steps(), CFA.random(SIZE, SIZE), Demosaicer()
+    steps, cfa, model = parse_steps(), CFA.random(SIZE, SIZE), SmallNetwork()
     scenes = generate_scenes(8 + steps // 8, SIZE, seed=0).float()
     held_out, training = scenes[:4], scenes[4:]
     sensor = nn.Sequential(Mosaic(cfa), SensorNoise(cfa, "paper"))

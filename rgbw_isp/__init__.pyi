@@ -27,6 +27,7 @@ from .reconstruct.learned.layer import Demosaicer as Demosaicer
 from .reconstruct.paper.recipe import PaperRecipe as PaperRecipe
 from .reconstruct.upsample.predict import upsample as upsample
 from .simulation.burst import simulate_burst as simulate_burst
+from .simulation.flaws import Flaws as Flaws
 from .simulation.ideal import simulate as simulate
 from .simulation.physical import Sensor as Sensor
 from .simulation.physical import matched_pair as matched_pair

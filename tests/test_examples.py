@@ -48,3 +48,21 @@ def test_several_outputs(example):
         "out.web.jpg",
         "out.linear.dng",
     }
+
+
+def test_train_through_camera(example):
+    lines = example("train_through_camera.py", "--steps", "20")
+    clean, through = (float(line.split()[-1]) for line in lines)
+    assert through < clean
+
+
+def test_learn_tile(example):
+    before, after = (line.split() for line in example("learn_tile.py", "--steps", "40"))
+    assert "W" in after[2] and "W" not in before[2]
+
+
+def test_deepinv_physics(example):
+    pytest.importorskip("deepinv")
+    adjoint, *scores = example("deepinv_physics.py")
+    least_squares, total_variation, ours = (float(line.split()[-2]) for line in scores)
+    assert float(adjoint.split()[-1]) < 1e-3 and least_squares + 10 < total_variation < ours
