@@ -13,7 +13,7 @@ from rgbw_isp.training.textures import read_photographs
 NOISE, BATCH, SIDE = "paper", 8, 48
 NETWORK_RATE, TILE_RATE = 1e-4, 0.03
 # Each is a start, and whether the choices are hard from the first step.
-STARTS = [(4, False), (4, True), (6, False), (8, False), ("kodak", False), ("kodak", True)]
+STARTS = [(4, False), (6, False), ("kodak", False), ("kodak", True)]
 
 
 def detailed_crops(photos, count):
@@ -71,8 +71,8 @@ def score(tile, pictures, **settings):
 def main():
     parser = data_parser(__doc__)
     parser.add_argument("training", type=Path, help="a folder of photographs to train on")
-    parser.add_argument("--design-steps", type=int, default=1000)
-    parser.add_argument("--tuning-steps", type=int, default=2500)
+    parser.add_argument("--design-steps", type=int, default=600)
+    parser.add_argument("--tuning-steps", type=int, default=1500)
     options = parser.parse_args()
     photos = read_photographs(options.training)
     torch.manual_seed(0)
