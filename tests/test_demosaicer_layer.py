@@ -31,18 +31,19 @@ def test_agrees_with_demosaic(device, name, noise):
     raw = noisy_raw(cfa, "paper" if noise == "auto" else noise, (0.5, 1, 0.7))
     expected = demosaic(raw, cfa, "fast", noise=noise, device="cpu")
     layer = Demosaicer(name, "fast", noise=noise).to(device)
-    tolerance = {"atol": 1e-4 if device == "cpu" else 5e-3, "rtol": 0}  # cuDNN may use TF32
+    tolerance = {"atol": 1e-3 if device == "cpu" else 5e-3, "rtol": 0}  # 16-bit integers, or TF32
     assert_close(layer(raw), expected, **tolerance)
     assert_close(layer(raw[1]), expected[1], **tolerance)
 
 
-def test_dip_a_cfa_for_each_sample_and_missing_sites():
+def test_dip_a_cfa_for_each_sample_and_missing_sites(instruction_set):
     cfa = torch.utils.data.default_collate([CFA.random(20, 24, seed) for seed in (1, 2)])
     missing = torch.rand(2, 1, 20, 24) < 0.05
     raw = noisy_raw(cfa).masked_fill(missing, torch.nan)
     expected = demosaic(raw, cfa, "dip", noise=0.03, missing=missing, effort=0)
     found = Demosaicer("kodak", "dip", noise=0.03)(raw, cfa=cfa, missing=missing)
-    assert_close(found, expected, atol=1e-4, rtol=0)
+    # Only on the baseline does `demosaic` multiply floats, and not 16-bit integers.
+    assert_close(found, expected, atol=1e-4 if instruction_set == "baseline" else 1e-3, rtol=0)
 
 
 def test_a_noise_level_for_each_sample_in_groups(monkeypatch):
