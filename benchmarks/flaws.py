@@ -1,5 +1,6 @@
 """What a real sensor's flaws cost with the default corrections, and what the corrections cost."""
 
+import itertools
 import statistics
 import time
 from pathlib import Path
@@ -53,24 +54,26 @@ def print_losses(options):
         print_row(name, *cells)
 
 
-def stars_kept(frame, places, method):
-    """The share of the stars that keep 70% of the light that they have without the corrections."""
-    pictures = (pipeline.run(frame).data.sum(-1) for pipeline in pipelines(method))
-    windows = (
-        np.lib.stride_tricks.sliding_window_view(picture - np.median(picture), (5, 5))
-        for picture in pictures
-    )
-    corrected, plain = (window[tuple(places.T - 2)].sum((1, 2)) for window in windows)
-    return f"{np.mean(corrected >= 0.7 * plain):.1%}"
+def star_light(pipeline, frame, places):
+    """What each star adds to the sky in the 5x5 pixels around it."""
+    picture = pipeline.run(frame).data.sum(-1)
+    windows = np.lib.stride_tricks.sliding_window_view(picture - np.median(picture), (5, 5))
+    return windows[tuple(places.T - 2)].sum((1, 2))
 
 
 def print_stars(options):
-    light, places = star_field(512)
-    sensors = [(cfa, electrons) for cfa in options.cfa for electrons in (3000, 200)]
-    print_header("Stars that keep 70% of their light", *(f"{cfa}, {e} e⁻" for cfa, e in sensors))
-    for name, flaws in ("flawless", Flaws()), ("defects", Flaws.parse("defects")):
-        frames = (capture(light, *sensor, flaws) for sensor in sensors)
-        print_row(name, *(stars_kept(frame, places, options.method) for frame in frames))
+    """Against the uncorrected picture of a flawless sensor, with the same noise."""
+    (light, places), (default, plain) = star_field(512), pipelines(options.method)
+    print_header("Stars that keep 70% of their light", "Flawless sensor", "With defects")
+    for cfa, electrons in itertools.product(options.cfa, (3000, 200)):
+        flawless = capture(light, cfa, electrons)
+        defective = capture(light, cfa, electrons, Flaws.parse("defects"))
+        broken = Flaws.parse("defects").defects(light.shape[:2])
+        defective = flawless.with_pixels(np.where(broken, defective.pixels, flawless.pixels))
+        whole = star_light(plain, flawless, places)
+        kept = (star_light(default, frame, places) for frame in (flawless, defective))
+        shares = (np.mean(whole - part <= 0.3 * abs(whole)) for part in kept)
+        print_row(f"{cfa}, {electrons} e⁻", *(f"{share:.1%}" for share in shares))
 
 
 def cpu_seconds(pipelines, frame):

@@ -21,7 +21,7 @@ _WINDOW, _SEGMENT = 32, 32
 _MOST_SEGMENTS = 40
 # A first look at this many windows and segments decides whether there is any banding.
 _SCREENED_WINDOWS, _SCREENED_SEGMENTS = 12, 16
-_SIGMAS = 4.0
+_SIGMAS, _LEAST_SHARE_OF_LINES = 4.0, 0.5
 # Fainter banding than these shares of the read noise and of the mean level does not show, and any
 # scene's own stripes are as strong.
 _LEAST_OF_READ, _LEAST_OF_LEVEL = 0.15, 0.005
@@ -64,11 +64,12 @@ def _spectra(
         read, shot = raw.noise_table[index]
         variance = read + shot * level.clip(min=0)
         is_clipped = level + 2 * np.sqrt(variance) > ceiling
-        # An offset leaves its line as smooth as the others. A row of stars or dots does not.
+        # An offset leaves its line as smooth as the others. A row of stars or of text does not.
         sites = counts.clip(min=1)
         rough = squares / sites - (sums / sites) ** 2
-        has_spots = rough.max(2, keepdims=True) > 3 * (rough.mean(2, keepdims=True) + variance)
-        variance[is_clipped | has_spots] = np.inf
+        most, usual, least = (pick(rough, 2, keepdims=True) for pick in (np.max, np.mean, np.min))
+        is_uneven = (most > 3 * (usual + variance)) | (most > 20 * (least + variance))
+        variance[is_clipped | is_uneven] = np.inf
         series.append((sums - counts * level, counts, variance))
     # A filter that is not in every row cannot tell those rows' offsets from its colour.
     whole = [part for part in series if part[1].all(2).mean() > 0.5]
@@ -101,25 +102,35 @@ def _common(terms: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
     return (weights * terms).sum(0) / (weights.sum(0) + 1 / sigma**2)
 
 
+def _shared_variance(first: np.ndarray, second: np.ndarray) -> Estimate[float]:
+    """Of what two lists of numbers have in common. Medians keep a few large ones from counting."""
+    together, apart = (
+        float(np.median(abs(values))) ** 2 / 0.455 / 4
+        for values in (first + second, first - second)
+    )
+    return Estimate(together - apart, 2.3 * apart * (2 / first.size) ** 0.5)
+
+
 def _sigma(spectra: _Spectra, least: float, most: float) -> Estimate[float] | None:
     """Of the offsets, from how alike the frame's two sides are at the higher frequencies."""
-    weights = _weights(spectra, most)[..., _WINDOW // 4 :]
-    terms = spectra.terms[..., _WINDOW // 4 :]
+    terms, weights = spectra.terms, _weights(spectra, most)
     sides = slice(len(terms) // 2), slice(len(terms) // 2, None)
     first, second = (_common(terms[side], weights[side], 1e3) for side in sides)
     doubt = sum(1 / (weights[side].sum(0) + 1e-6) for side in sides)
-    clear = doubt < min(2 * np.median(doubt), 4 * most**2)
+    is_high = _STEPS[1:] > _WINDOW // 4
+    clear = is_high & (doubt < min(2 * np.median(doubt[:, is_high]), 4 * most**2))
     if clear.sum() < 20:
         return None
-    # Medians, since edges and stripes in a scene fill only a few windows or frequencies.
-    together, apart = (
-        np.median(abs(values[clear])) ** 2 / 0.455 / 4
-        for values in (first + second, first - second)
+    found = _shared_variance(first[clear], second[clear])
+    # Planks and fences fill all frequencies too, but only a few lines.
+    bends = (np.diff(side[clear.any(1)] @ _COSINES, 2) / 6**0.5 for side in (first, second))
+    is_in_every_line = _shared_variance(*bends).value > _LEAST_SHARE_OF_LINES * found.value
+    if not (is_in_every_line and _SIGMAS * found.error + least**2 < found.value < most**2):
+        return Estimate(0.0, found.error**0.5)
+    sigma = found.value**0.5
+    return Estimate(
+        sigma, float(np.hypot(found.error / sigma / 2, 1.15 * sigma / clear.sum() ** 0.5))
     )
-    variance, error = together - apart, 2.3 * apart * (2 / clear.sum()) ** 0.5
-    if not _SIGMAS * error + least**2 < variance < most**2:
-        return Estimate(0.0, float(error**0.5))
-    return Estimate(float(variance**0.5), float(1.15 * together / (variance * clear.sum()) ** 0.5))
 
 
 def _line_banding(raw: RawImage, down: bool, ceiling: float) -> Estimate[Banding] | None:

@@ -49,14 +49,18 @@ def better_tiles(raw: RawImage) -> list[Tile]:
     rest = np.minimum(*(_misfit(means, np.arange(n * n).reshape(n, n)) for n in (4, 6)))
 
     def excess(block: np.ndarray) -> float:
-        """The misfit beyond noise and texture, in the typical one of the clearer blocks."""
-        return float(np.median((_misfit(means, block) - rest)[rest <= np.median(rest)]))
+        """The misfit beyond noise and texture, in the clearer blocks."""
+        return float(np.mean((_misfit(means, block) - rest)[rest <= np.median(rest)]))
 
     stated = excess(raw.layout.block)
     if stated < max(_LEAST_MISFIT**2, 0.15 * float(np.quantile(rest, 0.25))):
         return []
-    for name in _LIKELY_TILES:
-        fitting = [block for block in _phases(name) if excess(block) < 0.1 * stated]
-        if fitting:
-            return list(dict.fromkeys(Tile.from_indices(block) for block in fitting))[:2]
+    candidates = [[(block, excess(block)) for block in _phases(name)] for name in _LIKELY_TILES]
+    least = min(misfit for phases in candidates for _, misfit in phases)
+    good_enough = min(least + 0.07 * stated, 0.35 * stated)
+    for phases in candidates:
+        if fitting := [
+            Tile.from_indices(block) for block, misfit in phases if misfit < good_enough
+        ]:
+            return list(dict.fromkeys(fitting))[:2]
     return []

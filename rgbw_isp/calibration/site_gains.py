@@ -52,7 +52,9 @@ def _slope(products: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.nd
     """A regression's slope from each block's sums, with its error from the blocks' scatter."""
     total = squares.sum(0) + 1e-20
     slope = products.sum(0) / total
-    return slope, np.sqrt(np.sum((products - slope * squares) ** 2, 0)) / total
+    # A block that outweighs the rest pulls the slope to itself, which would hide its misfit.
+    misfits = (products - slope * squares) / (1.001 - squares / total)
+    return slope, np.sqrt(np.sum(misfits**2, 0)) / total
 
 
 def estimate_site_pattern(raw: RawImage, ceiling: float, with_crosstalk: bool) -> SitePattern:
@@ -84,9 +86,14 @@ def estimate_site_pattern(raw: RawImage, ceiling: float, with_crosstalk: bool) -
     # Fine stripes in the scene look like a pattern, so blocks rougher than noise hardly count.
     read, shot = raw.noise_table[raw.layout.used].mean(0)
     variance = total(read + shot * level.clip(min=0)) + 1e-12
-    smooth = variance + _USUAL_PATTERN**2 * total(level * level)
-    roughness = total(rest * rest) + 1e-8 * total(level * level) + 1e-12
-    weights = 1 / roughness / (1 + (roughness / (1.3 * smooth)) ** 4)
+    power, pattern = total(level * level), 0
+    # The second round weighs the blocks by what the first one's gains leave in them.
+    for allowed in (_USUAL_PATTERN, _USUAL_PATTERN / 2):
+        roughness = total((rest - level * pattern) ** 2) + 1e-8 * power + 1e-12
+        smooth = variance + allowed**2 * power
+        weights = 1 / roughness / (1 + (roughness / (1.3 * smooth)) ** 4)
+        first = _slope(weights * by_place(rest * level), weights * by_place(level * level))[0]
+        pattern = np.tile(first, (side // period,) * 2)
     level_squares = weights * by_place(level * level)
 
     crosstalk, to_undo = None, 0.0
