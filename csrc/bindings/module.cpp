@@ -120,6 +120,29 @@ auto blur(Fields& fields) {
   return on_cpu(&CpuKernels::blur, args);
 }
 
+auto guide_ratios(Fields& fields) {
+  RatioArgs args{};
+  args.raw = raw_image(fields), RGBW_READ(side), RGBW_READ(guide), RGBW_READ(high);
+  RGBW_READ(floor), RGBW_READ(prior), RGBW_READ(reach), RGBW_READ(taps);
+  RGBW_READ(outputs), RGBW_READ(mix), RGBW_READ(ratios);
+  return on_cpu(&CpuKernels::guide_ratios, args);
+}
+
+SaturatedArgs saturated_sites(Fields& fields) {
+  SaturatedArgs args{};
+  args.raw = raw_image(fields), RGBW_READ(saturated), RGBW_READ(side), RGBW_READ(hues);
+  return args;
+}
+
+auto fill_saturated(Fields& fields) {
+  return on_cpu(&CpuKernels::fill_saturated, saturated_sites(fields));
+}
+
+auto steady_hues(Fields& fields) {
+  return on_cpu(&CpuKernels::steady_hues, saturated_sites(fields), fields.get<float>("tolerance"),
+                fields.get<float*>("rgb"));
+}
+
 auto rescale_filter(Fields& fields) {
   RescaleArgs args{};
   args.raw = raw_image(fields), RGBW_READ(filter), RGBW_READ(side), RGBW_READ(offset);
@@ -166,6 +189,9 @@ PYBIND11_MODULE(_core, module) {
   define_kernel(module, "cell_means", cell_means);
   define_kernel(module, "line_moments", line_moments);
   define_kernel(module, "blur", blur);
+  define_kernel(module, "guide_ratios", guide_ratios);
+  define_kernel(module, "fill_saturated", fill_saturated);
+  define_kernel(module, "steady_hues", steady_hues);
   define_kernel(module, "rescale_filter", rescale_filter);
   define_kernel(module, "develop", develop);
   define_kernel(module, "network", network);

@@ -65,6 +65,31 @@ struct BlurArgs {
   float* output;
 };
 
+// For each cell, as in `CellArgs`, a mix of each filter's ratio to the `guide` filter. A ratio is
+// of two blurred sums over the filter's sites: of their samples, and of the guide as interpolated
+// at them. Sites that are, or touch a guide site that is, at `high` or more are left out. Where the
+// guide is not well above `floor`, the ratio goes to `prior`.
+struct RatioArgs {
+  RawImage raw;
+  int side, guide;  // the side is a power of two
+  float high, floor, prior;
+  int reach;
+  const float* taps;  // in cells, as in `BlurArgs`
+  int outputs;
+  const float* mix;  // (outputs, filters)
+  float* ratios;     // (outputs, height / side, width / side), rounded up
+};
+
+// For two kernels that take each cell to have one hue, in positive RGB at any scale.
+// `fill_saturated` raises each saturated sample to what that hue and its neighbours' light predict.
+// `steady_hues` turns the pixels near saturated sites to that hue, if they are not far from it.
+struct SaturatedArgs {
+  RawImage raw;
+  const bool* saturated;
+  int side;
+  const float* hues;  // (3, height / side, width / side), rounded up
+};
+
 // One filter's samples become (sample - offset) * gain. The gains lie at the centres of square
 // cells, as in `CellArgs`, and are interpolated linearly.
 struct RescaleArgs {

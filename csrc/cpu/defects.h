@@ -18,13 +18,23 @@ RGBW_INLINE bool any_lane(Ints mask) {
 #endif
 }
 
-// Calls visit(site, squared distance) around (y, x) until it returns false.
+// Calls visit(x) at the marked places of a row.
+template <class Visit>
+RGBW_INLINE void for_marked(const bool* row, int64_t width, Visit visit) {
+  for (int64_t x = 0; x < width; ++x) {
+    const void* next = row[x] ? row + x : std::memchr(row + x, 1, width - x);
+    if (!next) break;
+    visit(x = static_cast<const bool*>(next) - row);
+  }
+}
+
+// Calls visit(site, squared distance) around (y, x).
 template <class Visit>
 RGBW_INLINE void for_neighbours(const RawImage& raw, int64_t y, int64_t x, int reach, Visit visit) {
   for (int64_t i = larger<int64_t>(y - reach, 0); i <= smaller(y + reach, raw.height - 1); ++i) {
     for (int64_t j = larger<int64_t>(x - reach, 0); j <= smaller(x + reach, raw.width - 1); ++j) {
       const int distance = (i - y) * (i - y) + (j - x) * (j - x);
-      if (distance && !visit(i * raw.width + j, distance)) return;
+      if (distance) visit(i * raw.width + j, distance);
     }
   }
 }
@@ -33,11 +43,10 @@ RGBW_INLINE void for_neighbours(const RawImage& raw, int64_t y, int64_t x, int r
 float predict_site(const RawImage& raw, const bool* mask, int64_t y, int64_t x) {
   float weights[kMaxFilters] = {}, sums[kMaxFilters] = {}, total = 0;
   for_neighbours(raw, y, x, 3, [&](int64_t site, int distance) {
-    if (mask[site]) return true;
+    if (mask[site]) return;
     const float weight = 1.f / (distance * distance);
     weights[raw.indices[site]] += weight, sums[raw.indices[site]] += weight * raw.samples[site];
     total += weight;
-    return true;
   });
   if (total == 0) return raw.samples[y * raw.width + x];
 
@@ -65,13 +74,8 @@ float predict_site(const RawImage& raw, const bool* mask, int64_t y, int64_t x) 
 
 void run_fill_sites(const RawImage& raw, const bool* mask, int threads) {
   parallel_for(raw.height, threads, [&](int64_t y) {
-    const bool* row = mask + y * raw.width;
-    for (int64_t x = 0; x < raw.width; ++x) {
-      const void* next = row[x] ? row + x : std::memchr(row + x, 1, raw.width - x);
-      if (!next) break;
-      x = static_cast<const bool*>(next) - row;
-      raw.samples[y * raw.width + x] = predict_site(raw, mask, y, x);
-    }
+    for_marked(mask + y * raw.width, raw.width,
+               [&](int64_t x) { raw.samples[y * raw.width + x] = predict_site(raw, mask, y, x); });
   });
 }
 

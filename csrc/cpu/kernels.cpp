@@ -8,9 +8,11 @@
 #include "cpu/evidence.h"
 #include "cpu/linear.h"
 #include "cpu/mosaic.h"
+#include "cpu/mosaic_sums.h"
 #include "cpu/network.h"
 #include "cpu/norm.h"
 #include "cpu/random_cfa.h"
+#include "cpu/white_sites.h"
 #include "cpu/winograd.h"
 
 #define RGBW_QUOTE(name) #name
@@ -35,6 +37,9 @@ const CpuKernels RGBW_INSTRUCTION_SET = {
     run_cell_means,
     run_line_moments,
     run_blur,
+    run_guide_ratios,
+    run_fill_saturated,
+    run_steady_hues,
     run_rescale_filter,
     run_develop,
     run_network,

@@ -83,6 +83,9 @@ struct CpuKernels {
   void (*cell_means)(const CellArgs&, int threads);
   void (*line_moments)(const LineArgs&, int threads);
   void (*blur)(const BlurArgs&, int threads);
+  void (*guide_ratios)(const RatioArgs&, int threads);
+  void (*fill_saturated)(const SaturatedArgs&, int threads);
+  void (*steady_hues)(const SaturatedArgs&, float tolerance, float* planar_rgb, int threads);
   void (*rescale_filter)(const RescaleArgs&, int threads);
   void (*develop)(const DevelopArgs&, int threads);
   void (*network)(const NetworkArgs&);

@@ -24,13 +24,16 @@ _MEAN = _HEIGHT * (1 - _SHARE) + _DENSITY
 _VARIANCE = (_HEIGHT**2 + 1) * (1 - _SHARE) + _HEIGHT * _DENSITY - _MEAN**2
 
 
-def white_saturation(raw: RawImage) -> float | None:
+def white_saturation(raw: RawImage, saturation: float = 1) -> float | None:
     """The level from which W samples are saturated, or None if none is.
 
-    Samples that pass the white level were clipped only if they pile up at their own top.
+    `saturation` is under 1 if the sensor is known to clip there. Samples that pass the white
+    level were clipped only if they pile up at their own top.
     """
     if WHITE not in raw.layout.used:
         return None
+    if saturation < 1:
+        return CLIP_LEVEL * saturation
     bright = raw.samples[(raw.samples >= CLIP_LEVEL) & (raw.indices == WHITE)]
     if not len(bright):
         return None

@@ -2,7 +2,11 @@
 
 from rgbw_isp.base.notes import note
 from rgbw_isp.calibration.noise import UNMEASURED_NOISE, measure_noise
-from rgbw_isp.calibration.white_response import estimate_white_response, guess_clear_response
+from rgbw_isp.calibration.white_response import (
+    estimate_white_response,
+    guess_clear_response,
+    guess_white_response,
+)
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.model.layouts import PAPER_WHITE_RESPONSE, WHITE, response_table
@@ -19,7 +23,7 @@ def _white_response(frame: Frame) -> dict[str, Fact]:
     if found := estimate_white_response(raw, frame.clips):
         error = Fact(float(f"{found.error:.2g}"), "estimate")
         return {"white_response": Fact(found.value, "estimate"), "white_response_error": error}
-    response = PAPER_WHITE_RESPONSE if raw.can_spare_white else guess_clear_response(raw)
+    response = guess_white_response(raw) if raw.can_spare_white else guess_clear_response(raw)
     note(
         "the frame does not show the W filter's response, so it is taken as "
         f"{','.join(f'{share:.4g}' for share in response)}. Pass --white-response if that is wrong"

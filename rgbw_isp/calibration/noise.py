@@ -13,6 +13,8 @@ from rgbw_isp.calibration import clipping
 from rgbw_isp.calibration.area import picture_area
 from rgbw_isp.calibration.blocks import filter_means, sample_blocks
 from rgbw_isp.calibration.estimate import Estimate
+from rgbw_isp.calibration.levels import CLIP_LEVEL
+from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.raw_image import RawImage
 
@@ -54,6 +56,11 @@ def _shows_noise(blocks: np.ndarray, cut: np.ndarray) -> np.ndarray:
     at_limits = (blocks == blocks.max()) | (blocks == blocks.min())
     varied = ((at_ends & ~cut).sum(1) < _MOST_TIES) & ((at_limits & ~cut).sum(1) < 3)
     return varied & (cut.mean(1) < 0.75)
+
+
+def _noise_of_a_drawing(blocks: np.ndarray) -> Estimate[Noise] | None:
+    """No block shows noise. There is none, unless that is so because the frame is blown out."""
+    return None if np.median(blocks) >= CLIP_LEVEL else Estimate(Noise(), 0.0)
 
 
 def _inverse_gram(terms: np.ndarray) -> np.ndarray:
@@ -123,15 +130,19 @@ def measure_noise(image: RawImage) -> Estimate[Noise] | None:
     blocks, filters = sampled(image.samples), sampled(image.indices)
     cut_level = clipping.lowest_pile(blocks)
     cut = blocks <= (-np.inf if cut_level is None else cut_level)
-    shows_noise = _shows_noise(blocks, cut)
-    if not shows_noise.any():
-        return Estimate(Noise(), 0.0)
-    usable = shows_noise
-    for marks in (image.missing, image.bounds):
-        if marks is not None:
-            usable = usable & ~(sampled(marks) > 0).any(1)
+    usable = np.ones(len(blocks), bool)
+    if image.missing is not None:
+        usable &= ~sampled(image.missing).any(1)
+    if image.bounds is not None:
+        # Where all of W is saturated, the colours still show the noise. That W counts as cut.
+        saturated = sampled(image.bounds) > 0
+        usable &= ~saturated.any(1) | (saturated == (filters == WHITE)).all(1)
+        cut |= saturated
+        blocks = np.where(saturated, blocks[saturated].min(initial=np.inf), blocks)
     if not usable.any():
         return None
+    if not (usable := usable & _shows_noise(blocks, cut)).any():
+        return _noise_of_a_drawing(blocks)
     blocks, filters, cut = blocks[usable], filters[usable], cut[usable]
     present = np.flatnonzero(np.bincount(filters.ravel()))
     gain = np.abs(responses).sum(1).astype(np.float32)
@@ -194,7 +205,9 @@ def measure_noise(image: RawImage) -> Estimate[Noise] | None:
     grain = min(_GRAIN_SHARE * mean_level, _GRAIN_SIGMA) ** 2
     parameters *= max(1 - (grain / (variances.max() + 1e-20)) ** 2, 0)
 
-    read = np.full(len(responses), parameters[:-1].mean())
-    read[present] = parameters[:-1]
+    # A filter that is absent, or clipped throughout, gets the others' noise.
+    measured = cut_share[flat].mean(0) < max(0.9, cut_share[flat].mean(0).min() + 1e-6)
+    read = np.full(len(responses), parameters[:-1][measured].mean())
+    read[present[measured]] = parameters[:-1][measured]
     error = np.hypot((2 * high.sum() * len(flat)) ** -0.5, (1 - share_of_noise) / 2)
     return Estimate(Noise(np.sqrt(read).tolist(), parameters[-1]), float(error))

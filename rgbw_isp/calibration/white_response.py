@@ -8,9 +8,55 @@ from rgbw_isp.model.frame import CLIP_LEVEL
 from rgbw_isp.model.layouts import PAPER_WHITE_RESPONSE, WHITE
 from rgbw_isp.model.raw_image import RawImage
 
-_MOST_BLOCKS = 8192
+_MOST_BLOCKS, _ENOUGH_BLOCKS = 8192, 100
+_LEAST_UNCLIPPED_SITES = 50
 # The shape of a usual W response.
 TYPICAL_WHITE = np.array(PAPER_WHITE_RESPONSE) + 0.5
+
+
+def _typical_white(raw: RawImage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From blocks across the frame: the samples of W sites, which of them saturated, and what a
+    W of `TYPICAL_WHITE` would have recorded at each colour site if its block had one hue.
+    """
+    side = min(32, *raw.shape)
+    blocks, filters, bounds = (
+        sample_blocks(plane, side, 100)
+        for plane in (raw.samples, raw.indices, raw.bounds)
+        if plane is not None
+    )
+    means = filter_means(blocks, filters, WHITE)[0].clip(min=1e-6)
+    gains = (means @ TYPICAL_WHITE)[:, None] / means
+    predicted = blocks * np.take_along_axis(gains, filters.clip(max=WHITE - 1), 1)
+    is_white = filters == WHITE
+    return blocks[is_white], bounds[is_white] > 0, predicted[filters < WHITE]
+
+
+def _response_despite_clipping(raw: RawImage) -> Estimate[np.ndarray] | None:
+    """For a scene such as text on paper, where W saturates somewhere in every block.
+
+    The scale of a typical response is the one whose predictions, once they are clipped as W was,
+    have W's mean.
+    """
+    white, saturated, predicted = _typical_white(raw)
+    unclipped = np.count_nonzero(~saturated)
+    has_primaries = raw.layout.used[:WHITE] == list(range(WHITE))
+    if not (has_primaries and saturated.any()) or unclipped < _LEAST_UNCLIPPED_SITES:
+        return None
+    level, scales = white[saturated].min(), np.geomspace(0.1, 10, 48, dtype=np.float32)
+    means = [np.minimum(scale * predicted, level).mean(dtype=float) for scale in scales]
+    scale = np.interp(white.clip(max=level).mean(dtype=float), means, scales, np.nan, np.nan)
+    # The shape is only the typical one, so the error is mostly that of the shape.
+    error = scale * np.hypot(0.2 * TYPICAL_WHITE.mean(), unclipped**-0.5)
+    return Estimate(scale * TYPICAL_WHITE, float(error)) if np.isfinite(scale) else None
+
+
+def guess_white_response(raw: RawImage) -> np.ndarray:
+    """The paper's response or, if that would not explain W's saturating, a strong enough one."""
+    if raw.bounds is not None and raw.layout.used[:WHITE] == list(range(WHITE)):
+        white, saturated, predicted = _typical_white(raw)
+        if saturated.mean() > 0.5 and (usual := np.median(predicted)) > 0:
+            return TYPICAL_WHITE * max(1.3 * white[saturated].min() / usual, 1)
+    return np.array(PAPER_WHITE_RESPONSE)
 
 
 def estimate_white_response(raw: RawImage, clips: bool) -> Estimate[np.ndarray] | None:
@@ -30,6 +76,8 @@ def estimate_white_response(raw: RawImage, clips: bool) -> Estimate[np.ndarray] 
         if marks is not None:
             usable &= ~(sample_blocks(marks, side, _MOST_BLOCKS) > 0).any(1)
     unclipped = usable & (blocks.max(1) < CLIP_LEVEL)
+    if raw.bounds is not None and unclipped.sum() < min(len(blocks) / 20, _ENOUGH_BLOCKS):
+        return _response_despite_clipping(raw)
     usable = unclipped if clips and unclipped.any() else usable
     colors, white = means[usable, :WHITE].astype(float), means[usable, WHITE]
     if colors.sum() <= 0 or white.sum() <= 0:

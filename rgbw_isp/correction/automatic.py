@@ -15,12 +15,16 @@ from rgbw_isp.calibration.defects import find_bad_lines, find_bad_sites
 from rgbw_isp.calibration.estimate import Estimate
 from rgbw_isp.calibration.noise import estimate_noise
 from rgbw_isp.calibration.site_gains import estimate_site_pattern
-from rgbw_isp.calibration.white_mismatch import estimate_white_mismatch, white_gains
+from rgbw_isp.calibration.white_mismatch import estimate_white_mismatch
 from rgbw_isp.correction.clipping import mark_cut
 from rgbw_isp.correction.defects import repaired
 from rgbw_isp.correction.infrared import infrared_alone, infrared_picture, without_infrared
 from rgbw_isp.correction.readout import without_banding, without_site_pattern
-from rgbw_isp.correction.white_mismatch import with_response, with_white_matched
+from rgbw_isp.correction.white_mismatch import (
+    with_response,
+    with_white_matched,
+    without_white_offset,
+)
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.layouts import INFRARED, WHITE
 from rgbw_isp.model.raw_image import RawImage
@@ -107,14 +111,14 @@ def match_white(raw: RawImage, ceiling: float, may_refit: bool) -> Corrected:
         raw, even = (with_response(image, mismatch.response) for image in (raw, even))
     if mismatch.offset:
         facts["white_offset"] = Fact(mismatch.offset, "estimate")
-    elif not mismatch.size:
+        even = without_white_offset(even, mismatch.offset)
+    if mismatch.size:
+        even = with_white_matched(even, mismatch, ceiling - max(mismatch.offset, 0))
+    elif not mismatch.offset:
         return Corrected(raw, facts)
-    matched = with_white_matched(even, mismatch.offset, *white_gains(even, mismatch, ceiling))
     if raw.vignetting is not None:
-        matched = matched.replace(
-            samples=matched.samples * raw.vignetting, vignetting=raw.vignetting
-        )
-    return Corrected(matched, facts)
+        even = even.replace(samples=even.samples * raw.vignetting, vignetting=raw.vignetting)
+    return Corrected(even, facts)
 
 
 def separate_infrared(raw: RawImage, ceiling: float, alone: bool = False) -> Corrected:

@@ -11,9 +11,12 @@ from rgbw_isp.native import mosaic_image
 _CELL = 8
 
 
-def mark_saturated(raw: RawImage) -> RawImage:
-    """Mark the W sites that saturated, as they do long before the colours."""
-    level = white_saturation(raw)
+def mark_saturated(raw: RawImage, saturation: float = 1) -> RawImage:
+    """Mark the W sites that saturated, as they do long before the colours.
+
+    `saturation` is under 1 if the sensor is known to clip there.
+    """
+    level = white_saturation(raw, saturation)
     if level is None:
         return raw
     return raw.replace(bounds=((raw.indices == WHITE) & (raw.samples >= level)).view(np.int8))

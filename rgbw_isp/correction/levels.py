@@ -123,8 +123,8 @@ def apply_levels(frame: Frame) -> Frame:
         values.reshape(frame.pixels.shape), kind=Kind.RAW, clips=frame.clips and not has_high_range
     )
     frame = frame.replace(sensor=with_stated(frame.sensor, white=white_fact))  # for a flat frame
-    if frame.clips and frame.has_layout:
-        frame = frame.replace(image=mark_saturated(frame.raw))
     if frame.clips and frame.encoding == "linear" and (level := estimate_saturation(frame)):
         frame = frame.replace(saturation=level).noting(saturation=Fact(level, "estimate"))
+    if frame.clips and frame.has_layout:
+        frame = frame.replace(image=mark_saturated(frame.raw, frame.saturation))
     return frame.noting(black=Fact(black.block, black_fact.source), white=white_fact)

@@ -148,18 +148,85 @@ def line_moments(
     return moments
 
 
+def _gaussian_taps(sigma: float) -> np.ndarray:
+    """From the centre outwards."""
+    taps = np.exp(-0.5 * (np.arange(math.ceil(2.5 * sigma) + 1) / sigma) ** 2)
+    return (taps / (2 * taps.sum() - 1)).astype(np.float32)
+
+
 def blur(plane: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian blur of an (H, W) plane, which is taken as zero beyond its edges."""
-    reach = math.ceil(2.5 * sigma)
-    taps = np.exp(-0.5 * (np.arange(reach + 1) / sigma) ** 2)
-    height, width = plane.shape
-    arrays = {
-        "input": _floats(plane, height, width),
-        "taps": _floats(taps / (2 * taps.sum() - 1), reach + 1),
-        "output": np.empty(plane.shape, np.float32),
-    }
-    _core.blur(cpu_queue(), height=height, width=width, reach=reach, **_addresses(**arrays))
-    return arrays["output"]
+    (height, width), taps = plane.shape, _gaussian_taps(sigma)
+    source, output = _floats(plane, height, width), np.empty(plane.shape, np.float32)
+    arrays = _addresses(input=source, taps=taps, output=output)
+    _core.blur(cpu_queue(), height=height, width=width, reach=len(taps) - 1, **arrays)
+    return output
+
+
+def guide_ratios(
+    raw: np.ndarray,
+    indices: np.ndarray,
+    guide: int,
+    mix: np.ndarray,
+    *,
+    side: int,
+    sigma: float,
+    floor: float,
+    prior: float,
+    high: float = np.inf,
+) -> np.ndarray:
+    """(n, h, w): in cells of `side`, the (n, K) `mix` of each filter's ratio to the `guide` filter.
+
+    The ratios are those of means over a Gaussian of `sigma` cells. They leave out the sites that
+    reach `high`, and go to `prior` where the guide is not well above `floor`.
+    """
+    if side & (side - 1) or not floor > 0:
+        raise ValueError("a cell's side must be a power of two, and the floor positive")
+    mix, taps = np.ascontiguousarray(mix, np.float32), _gaussian_taps(sigma)
+    outputs, filters = mix.shape
+    ratios, unused = np.empty((outputs, *_cells(raw, side)), np.float32), np.zeros((filters, 3))
+    fields = {"side": side, "guide": guide, "high": high, "floor": floor, "prior": prior}
+    fields |= {"reach": len(taps) - 1, "outputs": outputs}
+    fields |= _addresses(taps=taps, mix=mix, ratios=ratios)
+    _launch(_core.guide_ratios, raw, indices, unused, unused[:, :2], **fields)
+    return ratios
+
+
+class SaturatedSites:
+    """The sites of an (H, W) mask, and (3, h, w) positive colours of cells of `side`."""
+
+    def __init__(self, mask: np.ndarray, hues: np.ndarray, side: int) -> None:
+        self.mask, self.side = np.ascontiguousarray(mask, bool), side
+        self.hues = _floats(hues, 3, *_cells(mask, side))
+
+    def _launch(
+        self,
+        kernel: Callable[..., None],
+        raw: np.ndarray,
+        indices: np.ndarray,
+        responses: np.ndarray,
+        **fields: Any,
+    ) -> None:
+        fields |= _addresses(saturated=self.mask, hues=self.hues)
+        raw = _floats(raw, *self.mask.shape)
+        _launch(kernel, raw, indices, responses, responses[:, :2], side=self.side, **fields)
+
+    def filled(self, raw: np.ndarray, indices: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        """A copy of the mosaic, with these sites raised to what their neighbours predict."""
+        filled = np.array(raw, np.float32, order="C")
+        self._launch(_core.fill_saturated, filled, indices, responses)
+        return filled
+
+    def steadied(
+        self, rgb: np.ndarray, indices: np.ndarray, responses: np.ndarray, tolerance: float
+    ) -> np.ndarray:
+        """(3, H, W) colours, which it may change in place. Near these sites, those within about
+        `tolerance` of their cell's hue are turned to it.
+        """
+        rgb = _floats(rgb, 3, *self.mask.shape)
+        fields = {"tolerance": tolerance, "rgb": rgb.ctypes.data}
+        self._launch(_core.steady_hues, rgb[0], indices, responses, **fields)
+        return rgb
 
 
 def rescale_filter(

@@ -20,7 +20,7 @@ class Method(NamedTuple):
 METHODS = {
     "dip": Method(DipSettings, "rgbw_isp.reconstruct.learned.run:dip", uses_bounds=True),
     "fast": Method(FastSettings, "rgbw_isp.reconstruct.learned.run:fast", uses_bounds=True),
-    "classic": Method(Settings, "rgbw_isp.reconstruct.classic:classic"),
+    "classic": Method(Settings, "rgbw_isp.reconstruct.classic:classic", uses_bounds=True),
     "dip-paper": Method(PaperRecipe, "rgbw_isp.reconstruct.paper.run:dip_paper"),
 }
 ALL_SETTINGS = {k: v for method in METHODS.values() for k, v in described(method.settings).items()}
