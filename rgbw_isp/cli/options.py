@@ -22,7 +22,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 
 
 class StageOption(NamedTuple):
-    targets: str  # "stage.key", or several with spaces between
+    targets: str  # "stage.key", or several with spaces between; empty for --uncorrected
     metavar: str | None  # None for a flag
     help: str
 
@@ -53,7 +53,13 @@ _PANEL_ROWS: dict[str, list[tuple[str, str, str | None, str]]] = {
          "dip (default: a network fitted to this frame), fast, classic, dip-paper."),
         *((key, f"demosaic.{key}", about.metavar, about.help)
           for key, (_, about) in ALL_SETTINGS.items() if about.metavar),
-        ("repair_defects", "repair_defects.detect", None, "Find and replace hot and dead sites."),
+        ("repair_defects", "repair_defects.detect", None,
+         "Find and replace hot and dead sites, even if a config says not to."),
+        ("uncorrected", "", "FLAWS",
+         "Leave these as they are: all, or a list of defects, black_cut, site_gains, crosstalk, "
+         "banding, white_mismatch."),
+        ("infrared", "correct_filters.infrared", "MODE",
+         "For an RGB-IR sensor: remove (default), keep, or only for the infrared picture."),
         ("flat", "lens_shading.flat", "RAW", "A picture of an even field, to correct shading."),
         ("crop", "crop.box", "LEFT,TOP,W,H", "In the sensor's own orientation."),
         ("orientation", "orient.orientation", "1..8", "As in TIFF. Default: the file's."),
@@ -88,11 +94,14 @@ _Config = Annotated[
 
 def _build_pipeline(config: Path | None, given: list[tuple[StageOption, Any]]) -> "Pipeline":
     from rgbw_isp.pipeline import Pipeline
+    from rgbw_isp.pipeline.overrides import switched_off
 
     changes: dict[str, dict[str, Any]] = {}
     for option, value in given:
-        for stage, key in (target.split(".") for target in option.targets.split()):
-            changes.setdefault(stage, {})[key] = value
+        values = dict.fromkeys(option.targets.split(), value) or switched_off(value)
+        for target, setting in values.items():
+            stage, key = target.split(".")
+            changes.setdefault(stage, {})[key] = setting
     return (Pipeline.load(config) if config else Pipeline()).configure(**changes)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rgbw_isp.base.errors import InputError
+from rgbw_isp.base.errors import InputError, check_choice
 from rgbw_isp.base.notes import note
 from rgbw_isp.model.frame import Kind
 from rgbw_isp.pipeline.stage import Stage
@@ -23,6 +23,20 @@ _USUAL_ORDER: tuple[type[Stage], ...] = (
 DEFAULT_STAGES = tuple(kind for kind in _USUAL_ORDER if kind is not merge.Merge)
 _TYPES = [kind.type for kind in _USUAL_ORDER]
 _COLOR_TYPES = [kind.type for kind in DEFAULT_STAGES if kind.changes_color]
+
+
+def switched_off(flaws: str) -> dict[str, bool]:
+    """The values, by "stage.key", that turn off the corrections of a list of flaws, or of `all`."""
+    switches = {"defects": "repair_defects.detect"} | {
+        key: f"{kind.type}.{key}"
+        for kind in (corrections.CorrectReadout, corrections.CorrectFilters)
+        for key, field in kind.model_fields.items()
+        if field.annotation is bool
+    }
+    names = [name.strip().lower().replace("-", "_") for name in flaws.split(",")]
+    for name in names:
+        check_choice("flaw", ["all", *switches], name)
+    return {switches[name]: False for name in (switches if "all" in names else names)}
 
 
 def position_of(stages: Sequence[Stage], name: str) -> int:
