@@ -172,7 +172,7 @@ def test_one_fit_serves_a_sequence(run, raws, monkeypatch):
 
     monkeypatch.setattr(learned, "fit", counted_fit)
     Path("in/0.tif").touch()
-    assert "1 of 4" in run("process in -o out --share-fit --effort 0.1")[2]
+    assert "1 of 4" in run("process in -o out --share-fit --effort 0.7")[2]
     assert len(fits) == 1 and len(list(Path("out").iterdir())) == 3
     run("process in/c.tiff -o unfitted.tif --effort 0")
     shared, unfitted = (cpsnr(photo(), read_photo(name)) for name in ("out/c.tif", "unfitted.tif"))
