@@ -2,6 +2,9 @@
 dip-paper beside that recipe's, and fast beside demosaicnet."""
 
 import functools
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -24,21 +27,41 @@ from rgbw_isp import PaperRecipe, demosaic, read_photo, simulate, write_raw
 SIZES = (512, 768), (3000, 4000), (6000, 8000)
 
 
-def time_commands(photo):
-    """Returns the seconds of dip on the smallest frame."""
-    print_header("Frame", "Method", "Seconds", "Peak GB")
+def time_commands(photo, beside):
+    """The best of three runs, in turns with the release `beside`. Returns dip's least seconds."""
+    more = ("Beside: seconds", "Beside: peak GB", "Times as fast") if beside else ()
+    print_header("Frame", "Method", "Seconds", "Peak GB", *more)
     times = {}
     with tempfile.TemporaryDirectory() as folder:
         raw, output = Path(folder, "raw.tiff"), Path(folder, "out.tif")
-        for height, width in SIZES:
+        for height, width in SIZES[: 2 if beside else None]:
             write_raw(raw, simulate(np.tile(photo, (12, 11, 1))[:height, :width]), force=True)
             for method in ("classic", "fast", "dip"):
-                options = "--method", method, "--noise", "estimate", "--force"
-                seconds, memory = run_command(["process", raw, "-o", output, *options])
-                print_row(
-                    f"{width}x{height}", method, times.setdefault((height, method), seconds), memory
-                )
+                line = "process", raw, "-o", output, "--method", method, "--noise", "estimate"
+                checkouts = [None, beside] if beside else [None]
+                runs = [[run_command([*line, "--force"], c) for c in checkouts] for _ in range(3)]
+                ours, *theirs = map(min, zip(*runs, strict=True))
+                times[height, method] = ours[0]
+                rest = (*theirs[0], theirs[0][0] / ours[0]) if beside else ()
+                print_row(f"{width}x{height}", method, *ours, *rest)
     return times[512, "dip"]
+
+
+def time_contention(photo):
+    """Calls from Python, alone and while as many other processes as there are cores spin."""
+    print_header("768x512, from Python", "Alone, s", "Cores busy, s", "Ratio")
+    frame = simulate(photo)
+    for method in ("classic", "fast", "dip"):
+        call = functools.partial(demosaic, frame.data, frame.cfa, method)
+        (alone,) = race([call], rounds=2)
+        cores = os.sched_getaffinity(0)
+        spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in cores]
+        try:
+            (shared,) = race([call], rounds=2)
+        finally:
+            for spinner in spinners:
+                spinner.kill()
+        print_row(method, f"{alone:.3f}", f"{shared:.3f}", shared / alone)
 
 
 def plain_step(photo):
@@ -55,8 +78,9 @@ def our_step(photo):
 
 def main():
     parser = data_parser(__doc__)
-    parts = "command", "paper", "fast"
+    parts = "command", "contention", "paper", "fast"
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--beside", type=Path, help="a checkout of another release, built in place")
     options = parser.parse_args()
     photo = read_photo(options.data / "kodak" / "08.png")
     print_machine()
@@ -70,7 +94,9 @@ def main():
             ]
             ours, theirs = race(calls, 1.0, rounds=2)
             print_row("{1}x{0}".format(*scene.shape), f"{ours:.3f}", f"{theirs:.3f}", theirs / ours)
-    dip = time_commands(photo) if "command" in options.only else None
+    if "contention" in options.only:
+        time_contention(photo)
+    dip = time_commands(photo, options.beside) if "command" in options.only else None
     if "paper" in options.only:
         print_header("A step at 768x512", "Seconds", "Peak GB")
         print_row("plain float32 PyTorch", *(plain := in_new_process(plain_step, photo)))

@@ -102,8 +102,11 @@ def pyplot():
     return matplotlib.pyplot
 
 
-def run_command(arguments: Iterable[object]) -> tuple[float, float]:
-    """The seconds and peak gigabytes of one `rgbw-isp` command, start-up included."""
+def run_command(arguments: Iterable[object], checkout: Path | None = None) -> tuple[float, float]:
+    """The seconds and peak gigabytes of one `rgbw-isp` command, start-up included.
+
+    `checkout` holds another release, with its extension built in place.
+    """
     # Started from a small process, or the peak would count the memory of this one at the fork.
     launcher = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
@@ -119,5 +122,5 @@ def run_command(arguments: Iterable[object]) -> tuple[float, float]:
         "rgbw_isp",
         *map(str, arguments),
     ]
-    seconds, kibibytes = map(float, subprocess.check_output(command).split())
+    seconds, kibibytes = map(float, subprocess.check_output(command, cwd=checkout).split())
     return seconds, kibibytes * 1024 / 1e9

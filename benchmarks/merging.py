@@ -2,7 +2,7 @@
 
 A case is "KIND CFA FRAMES METHOD". The kinds are `shaken`, `still`, `object` (a square of another
 image crosses a shaken scene at 20 pixels a frame, and only its place in the reference is scored)
-and `bracket` (-2, 0 and +2 stops). With --speed, it times commands on 12 MP frames instead.
+and `bracket` (-2, 0 and +2 stops). --speed times commands on frames of 12 MP.
 """
 
 import tempfile
@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from common import data_parser, one_thread_each, print_header, print_row, run_command
+from PIL import Image
 
 from rgbw_isp import Noise, Pipeline, cpsnr, merge, read_photo, simulate, write_raw
 from rgbw_isp.color.spaces import decode_srgb, encode_srgb
@@ -120,13 +121,29 @@ def speed(data):
             print_row(count, seconds, seconds / one[0], peak)
 
 
+def picture(data, path):
+    """One frame and eight, in light so low that white is 40 electrons."""
+    light = decode_srgb(read_photo(data / "kodak" / "05.png")[130:370, 240:560])
+    frames = shoot(shaken(light, 8, 8, 0), "random", 0, Noise(2 / 40, 1 / 40), encoding="linear")
+    eight_bits = Pipeline().configure(encode={"depth": "8"})
+    crops = [merge(some, eight_bits, reference=0).data[INNER] for some in (frames[:1], frames)]
+    gap = np.full((len(crops[0]), 4, 3), 255, np.uint8)
+    Image.fromarray(np.hstack([crops[0], gap, crops[1]])).save(path, optimize=True)
+
+
 def main():
     parser = data_parser(__doc__)
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--every", type=int, default=1, help="use every nth image of each set")
     parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--picture", type=Path, help="write the manual's picture to this file")
     options = parser.parse_args()
-    speed(options.data) if options.speed else quality(options.data, options.cases, options.every)
+    if options.cases:
+        quality(options.data, options.cases, options.every)
+    if options.speed:
+        speed(options.data)
+    if options.picture:
+        picture(options.data, options.picture)
 
 
 if __name__ == "__main__":

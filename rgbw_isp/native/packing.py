@@ -17,7 +17,8 @@ _CACHE_LINE = 64
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _FILTER_TRANSFORM = np.kron(_G, _G).astype(np.float32)
 # As in csrc/cpu/ring_convolution.h: what the engine divides the data of each point by.
-_POINT_GROWTH = np.outer(*[np.float32([10, 10, 10, 6, 6, 10])] * 2).reshape(36, 1, 1)
+_GROWTH = np.array([10, 10, 10, 6, 6, 10], np.float32)
+_POINT_GROWTH = np.outer(_GROWTH, _GROWTH).reshape(36, 1, 1)
 
 Role = Literal["demosaicer", "upsampler", "merger"]
 

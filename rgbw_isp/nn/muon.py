@@ -69,13 +69,13 @@ class Muon:
         run = Replayed(self.rate.device) if replay else operator.call
         while self.steps < steps:
             self._begin_step(rate(self.steps + 1))
-            run(lambda: self._update(torch.autograd.grad(loss(), self.parameters)))
+            run(lambda: self._update(list(torch.autograd.grad(loss(), self.parameters))))
             yield self.steps
 
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
         """One step, from a gradient for each of `parameters`. The gradients are overwritten."""
         self._begin_step(rate)
-        self._update(gradients)
+        self._update(list(gradients))
 
     def _begin_step(self, rate: float) -> None:
         self.steps += 1
@@ -84,7 +84,7 @@ class Muon:
         self.adam_rate.fill_(0.15 * rate * correction)
 
     @torch.no_grad()
-    def _update(self, gradients: Sequence[Tensor]) -> Tensor:
+    def _update(self, gradients: list[Tensor]) -> Tensor:
         """Returns the gradients' norm."""
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
         torch._foreach_div_(gradients, norm.clamp(min=1))

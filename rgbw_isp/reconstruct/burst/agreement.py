@@ -51,4 +51,4 @@ def agreement(sums: BlockSums, quieter: float) -> np.ndarray:
     """A grid from 0 to 1. `quieter` is the reference's noise variance over the frame's."""
     excess = np.maximum(_fine_excess(sums, quieter), _coarse_excess(sums, quieter))
     # A change that shows in one block reaches into the next ones.
-    return (2 - cv2.dilate(excess, None)).clip(0, 1).astype(np.float32)
+    return (2 - cv2.dilate(excess, np.ones((3, 3), np.uint8))).clip(0, 1).astype(np.float32)

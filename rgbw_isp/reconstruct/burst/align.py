@@ -94,7 +94,7 @@ class Alignment:
         wanted[bands] = True
         for _ in range(_CAMERA_STEPS):
             self.move_to(self.camera, wanted)
-            sums = self.sums._make(part[..., bands, :] for part in self.sums)
+            sums = BlockSums(*(part[..., bands, :] for part in self.sums))
             # Blocks that fit badly, or that pull hard their own way, count for less.
             weight = 1 / mean_square(sums).clip(min=1)
             own_gain = (solved(sums.slopes, sums.slope_pull, 1) * sums.slope_pull).sum(0)

@@ -141,7 +141,7 @@ class _Merge:
         estimate, ceiling = part_of(self.estimate, Box(0, 0, *self.shape)), self.reference.ceiling
         if self.reference.raw.samples.max() >= ceiling and (found := self._picture_of(darker)):
             found[0].give_highlights(estimate, ceiling)
-            self.headroom = 1 / found[1]
+            self.headroom = max(1 / found[1], 1)
         if found := self._picture_of(brighter):
             found[0].give_shadows(estimate, found[2])
             self.merged_before = True

@@ -31,8 +31,10 @@ def _usual_at_level(values: np.ndarray, level: np.ndarray) -> np.ndarray:
     """Most blocks have not changed, so their medians show by how much the stated noise is off."""
     order = np.argsort(level, None)
     groups = np.array_split(order, min(_LEVELS, 1 + order.size // 50))
-    medians = [[np.median(grid.flat[group]) for group in groups] for grid in (level, values)]
-    return np.interp(level, *medians)
+    levels, medians = (
+        [np.median(grid.flat[group]) for group in groups] for grid in (level, values)
+    )
+    return np.interp(level, levels, medians)
 
 
 def _differing_blocks(samples: np.ndarray, reference: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -79,11 +81,9 @@ class Tripod:
         weight /= self.unit
         if self.taken:
             top = min(self.reference_ceiling, alignment.ceiling / exposure)
-            pair = (
-                s.clip(max=top)
-                for s in (raw.samples / np.float32(exposure), self.reference.samples)
-            )
-            self.changed |= _differing_blocks(*pair, usual_noise + self.own_noise)
+            own = (raw.samples / np.float32(exposure)).clip(max=top)
+            reference = self.reference.samples.clip(max=top)
+            self.changed |= _differing_blocks(own, reference, usual_noise + self.own_noise)
             self._add(raw, weight / exposure)
         self.taken, self.weights = self.taken + 1, self.weights + weight
         self.noise = self.noise + weight**2 * noise

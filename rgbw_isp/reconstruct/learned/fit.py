@@ -25,11 +25,11 @@ from rgbw_isp.reconstruct.learned.patches import Patch
 from rgbw_isp.reconstruct.learned.settings import DipSettings
 
 _STEPS = 30
-_RATE, _WARM_UP_STEPS = 1.2e-3, 4
+_RATE, _WARM_UP_STEPS = 2e-3, 4
 _DOUBTFUL_STEPS = 20
 _PARTS = 2
 _MOSAIC_CROPS, _SIMULATED_CROPS = 1, 1  # in each part
-_MOSAIC_WEIGHT = 0.15  # its target is noisy, and more of it does harm
+_MOSAIC_WEIGHT = 0.3  # its target is noisy, and more of it does harm
 _HELD_OUT_CROPS = 3  # of each kind, in each part
 
 

@@ -25,7 +25,7 @@ from rgbw_isp.reconstruct.learned.patches import Patch
 
 CROP = 64
 _RECORRUPTION = 0.6
-_SHRINK = 0.7, 0.95
+_SHRINK = 0.55, 0.8
 
 
 class _Patch:
@@ -44,7 +44,8 @@ def _crop(planes: list[Tensor], side: int, rng: np.random.Generator) -> list[Ten
 
 
 def _simulated(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor]:
-    (piece,) = _crop([patch.estimate], round(CROP / rng.uniform(*_SHRINK)), rng)
+    side = min(round(CROP / rng.uniform(*_SHRINK)), *patch.estimate.shape[2:])
+    (piece,) = _crop([patch.estimate], side, rng)
     truth = functional.interpolate(piece, CROP, mode="bicubic")
     sites = Sites(*_crop(list(patch.sites), CROP, rng))
     signal = sites.sense(truth)

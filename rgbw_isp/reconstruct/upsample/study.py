@@ -46,7 +46,7 @@ def study_network(weights: Weights, raw: np.ndarray) -> np.ndarray:
     """A GRBG mosaic with even sides, at twice its size."""
     layers = [[weights.arrays[f"{n}.{part}"] for part in ("weight", "bias")] for n in (0, 2, 4)]
     if weights.description["network"].get("marked", True):
-        raw = raw + np.tile(np.float32(STUDY_MARKS), np.floor_divide(raw.shape, 2))
+        raw = raw + np.tile(np.array(STUDY_MARKS, np.float32), np.floor_divide(raw.shape, 2))
     hidden = _convolve(np.maximum(_enlarge(raw, *layers[0]), 0), *layers[1])
     return _convolve(np.maximum(hidden, 0), *layers[2])[..., 0]
 
@@ -60,7 +60,9 @@ def cnn(raw: RawImage, settings: FastSettings, progress: Progress) -> np.ndarray
     shapes = {name: array.shape for name, array in arrays.items()}
     if shapes != _SHAPES or not isinstance(description.get("network"), dict):
         raise InputError(f"{path} does not hold weights for cnn")
-    weights = Weights({name: np.float32(array) for name, array in arrays.items()}, description)
+    weights = Weights(
+        {name: array.astype(np.float32) for name, array in arrays.items()}, description
+    )
 
     def fill(tile: tiles.Tile, part: np.ndarray) -> None:
         fine = study_network(weights, np.flip(mirrored_part(raw.samples, tile.window), flips))
