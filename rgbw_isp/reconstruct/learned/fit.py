@@ -24,11 +24,11 @@ from rgbw_isp.reconstruct.learned.fit_data import CropSampler
 from rgbw_isp.reconstruct.learned.patches import Patch
 from rgbw_isp.reconstruct.learned.settings import DipSettings
 
-_STEPS = 30
+_STEPS = 24
 _RATE, _WARM_UP_STEPS = 2e-3, 4
-_DOUBTFUL_STEPS = 20
+_DOUBTFUL_STEPS = 16
 _PARTS = 2
-_MOSAIC_CROPS, _SIMULATED_CROPS = 1, 1  # in each part
+_MOSAIC_CROPS, _SIMULATED_CROPS = 1, 2  # in each part
 _MOSAIC_WEIGHT = 0.3  # its target is noisy, and more of it does harm
 _HELD_OUT_CROPS = 3  # of each kind, in each part
 
