@@ -2,7 +2,11 @@ from .base.errors import InputError as InputError
 from .batch.process import process_batch as process_batch
 from .evaluation import evaluate as evaluate
 from .io.picture_reader import read_photo as read_photo
+from .io.profile_file import read_profile as read_profile
+from .io.profile_file import write_profile as write_profile
 from .io.raw_tiff import write_raw as write_raw
+from .lab.calibrate import calibrate as calibrate
+from .lab.measure import measure as measure
 from .metrics import compare as compare
 from .metrics import cpsnr as cpsnr
 from .model.frame import Frame as Frame

@@ -3,6 +3,7 @@
 import contextlib
 import doctest
 import importlib
+import json
 import pkgutil
 import re
 import runpy
@@ -25,6 +26,7 @@ from rgbw_isp import Pipeline, simulate, write_raw
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALK_THROUGH = ROOT / "docs" / "new-sensor.md"  # its samples need each other's files
 SAMPLES = [
     pytest.param(*sample, id=f"{page.stem}-{number}")
     for page in PAGES
@@ -32,7 +34,7 @@ SAMPLES = [
         re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S)
     )
     # The API reference repeats the docstrings, and .ci/run does the installing.
-    if page.name != "api.md" and "pip install" not in sample[1]
+    if page.name not in ("api.md", WALK_THROUGH.name) and "pip install" not in sample[1]
 ]
 DOCSTRINGS = [
     pytest.param(test, id=test.name)
@@ -91,6 +93,15 @@ def test_sample(run, files, language, text):
         assert language == "python"
         exec(text, {})
         assert all(Path(name).exists() for name in re.findall(r'"([\w.]+\.tiff?)"', text))
+
+
+def test_the_walk_through_runs_in_order(run):
+    for language, text in re.findall(r"```(\w*)\n(.*?)```", WALK_THROUGH.read_text("utf-8"), re.S):
+        run_commands(run, text) if language == "sh" else exec(text, {})
+    found = json.loads(run("info sensor.profile --json")[1])
+    assert (round(found["black"]), found["white"]) == (256, 3956)
+    assert found["electrons_per_count"] == pytest.approx(2.7, rel=0.02) and found["delta_e"] < 1
+    assert all(Path(name).exists() for name in ("sensor.html", "scene.png", "chart.png"))
 
 
 @pytest.mark.parametrize("test", DOCSTRINGS)

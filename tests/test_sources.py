@@ -76,9 +76,12 @@ VALUES = {
     "color_matrix": (IDENTITY, "2" + IDENTITY[1:]), "chart": ("0,0,9,0,9,9,0,9", "1,1,9,0,9,9,0,9"),
     "highlights": ("clip", "none"), "exposure": ("auto", "1"), "tone": ("film", "0,0,1,1"),
     "resize": ("9x9", "5x5"), "sharpen": ("1", "2"), "color": ("none", "xyz"),
-    "depth": ("float", "8"), "keep_location": ("", ""),
+    "depth": ("float", "8"), "keep_location": ("", ""), "profile": ("a.profile", "b.profile"),
+    "iso": ("100", "800"), "infrared": ("keep", "only"),
 }  # fmt: skip
-OPTIONS = {name: option for panel in PANELS.values() for name, option in panel.items()}
+OPTIONS = {
+    name: option for panel in PANELS.values() for name, option in panel.items() if option.targets
+}
 
 
 def as_changes(name, value):

@@ -26,7 +26,7 @@ def _beside_config(path: Path, info: pydantic.ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path()) / path.expanduser()
 
 
-def _relative_to_config(path: Path, info: pydantic.SerializationInfo) -> str:
+def relative_to_config(path: Path, info: pydantic.SerializationInfo) -> str:
     folder = (info.context or {}).get("folder")
     if folder is None or path.is_absolute():
         return str(path)
@@ -36,7 +36,7 @@ def _relative_to_config(path: Path, info: pydantic.SerializationInfo) -> str:
 
 Typed = BeforeValidator(_split_numbers)
 AnyCase = BeforeValidator(lambda value: None if value is None else str(value).strip().lower())
-FilePath = Annotated[Path, AfterValidator(_beside_config), PlainSerializer(_relative_to_config)]
+FilePath = Annotated[Path, AfterValidator(_beside_config), PlainSerializer(relative_to_config)]
 
 
 def _explain(owner: type["Parameters"], error: pydantic.ValidationError) -> InputError:

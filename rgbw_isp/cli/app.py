@@ -3,7 +3,7 @@
 import typer
 
 from rgbw_isp.base.version import VERSION
-from rgbw_isp.cli import exporting, measuring, merging, raws, simulating, training
+from rgbw_isp.cli import calibrating, exporting, measuring, merging, raws, simulating, training
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,8 @@ for command in (
     merging.merge,
     raws.remosaic,
     raws.info,
+    calibrating.calibrate,
+    calibrating.measure,
     measuring.demo,
     simulating.simulate,
     simulating.upsample,

@@ -31,6 +31,8 @@ CFA_HELP = "A name (rggb, kodak, random, ...), a tile (RG/GB), or an image or .n
 # The options of each panel of --help. A row is a name, and then a `StageOption`'s fields.
 _PANEL_ROWS: dict[str, list[tuple[str, str, str | None, str]]] = {
     "Sensor": [
+        ("profile", "read.profile", "FILE", "From calibrate. It stands for all these options."),
+        ("iso", "read.iso", "ISO", "The shot's gain, for a profile. Default: the file's."),
         ("cfa", "read.cfa", "PATTERN", CFA_HELP),
         ("black", "levels.black", "LEVEL", "In the file's units; may be a tile, 64,65/66,64."),
         ("white", "levels.white", "LEVEL", "In the file's units."),
@@ -66,11 +68,11 @@ _PANEL_ROWS: dict[str, list[tuple[str, str, str | None, str]]] = {
     ],
     "Colour": [
         ("white_balance", "white_balance.gains", "GAINS",
-         "shot (default: the file's, else auto), auto, none, or R,G,B."),
+         "shot (default: the file's, else the profile's, else auto), profile, auto, none, R,G,B."),
         ("color_matrix", "color_matrix.matrix", "9 NUMBERS",
          "From balanced sensor RGB to linear sRGB, row by row."),
-        ("chart", "color_matrix.chart", "X,Y,...",
-         "Fit the matrix to the ColorChecker between these four corners."),
+        ("chart", "color_matrix.chart", "auto|X,Y,...",
+         "A ColorChecker to fit the matrix to: auto finds it, or give its four corners."),
     ],
     "Look and output": [
         ("highlights", "highlights.mode", "MODE", "rebuild (default), clip or none."),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from rgbw_isp.base.errors import InputError
+from rgbw_isp.cli.calibrating import print_figures
 from rgbw_isp.cli.options import PANELS, AsJson, Force, Scheduler, with_pipeline
 from rgbw_isp.cli.printing import explain, notes, progress_bar, say
 
@@ -98,14 +99,21 @@ def remosaic(
 def info(
     pipeline: "Pipeline", raw: Path = Argument(metavar="RAW"), as_json: AsJson = False
 ) -> None:
-    """Show what is read, estimated or assumed about a raw, and from where."""
+    """Show what is read, estimated or assumed about a raw, and from where. Or show a profile."""
+    from rgbw_isp.io.profile_file import is_profile, read_profile
+    from rgbw_isp.lab.summary import summarise
     from rgbw_isp.pipeline.report import inspect_raw
 
+    if is_profile(raw):
+        print_figures(summarise(read_profile(raw)), as_json)
+        return
     with notes():
         facts = inspect_raw(pipeline, raw)
     if as_json:
         print(json.dumps({name: fact._asdict() for name, fact in facts.items()}, indent=2))
         return
     for name, (value, source) in facts.items():
+        if isinstance(value, dict):
+            value = ", ".join(f"{key} {part:.5g}" for key, part in value.items())
         # A camera's name comes from the file, and must not steer the terminal.
         print(f"{name.replace('_', ' '):<18} {source:<9} {ascii(str(value))[1:-1]}")

@@ -15,22 +15,42 @@ if TYPE_CHECKING:
 RawOutput = Annotated[Path, Option("-o", "--output", metavar="RAW.tiff")]
 
 
-def _describe_filters(
-    cfa: str | None, white: str | None, seed: int, output: Path, inputs: list[Path], force: bool
-) -> tuple[Any, Any]:
-    """The pattern and W response of the raw to make, once it is known that it may be written."""
-    from rgbw_isp.base.atomic import check_output
-    from rgbw_isp.io.picture_writer import TIFF_SUFFIXES
+def _describe_filters(cfa: str | None, white: str | None, seed: int) -> tuple[Any, Any, list[Path]]:
+    """The pattern and W response of the raw to make, and the files that they are read from."""
     from rgbw_isp.io.raw import load_layout
     from rgbw_isp.pipeline import Read
 
     given = Read.from_config({"cfa": cfa, "white_response": white})
     if given.white_response == "auto":
         raise InputError("a made sensor needs its W response as three numbers")
+    return given.cfa and load_layout(given.cfa, seed), given.white_response, given.input_files()
+
+
+def _check_raw_output(output: Path, inputs: list[Path], force: bool) -> None:
+    from rgbw_isp.base.atomic import check_output
+    from rgbw_isp.io.picture_writer import TIFF_SUFFIXES
+
     if output.suffix.lower() not in TIFF_SUFFIXES:
         raise InputError(f"the raw is a TIFF, so its name must end in .tiff or .tif, not {output}")
-    check_output(output, force=force, inputs=inputs + given.input_files())
-    return given.cfa and load_layout(given.cfa, seed), given.white_response
+    check_output(output, force=force, inputs=inputs)
+
+
+def _write_bench(
+    folder: Path, sensor: dict[str, Any], photo: Path, seed: int, inputs: list[Path], force: bool
+) -> None:
+    import rgbw_isp
+    from rgbw_isp.base.atomic import Claim, atomic_write, make_folder
+    from rgbw_isp.color.spaces import decode_srgb
+    from rgbw_isp.simulation import bench
+
+    camera, scene = rgbw_isp.Sensor.from_config(sensor), decode_srgb(rgbw_isp.read_photo(photo))
+    make_folder(folder)
+    paths = {name: folder / f"{name}.raw" for name in bench.SERIES}
+    with Claim(list(paths.values()), force=force, inputs=inputs).held():
+        for name, counts in bench.bench_shots(camera, scene, seed):
+            with atomic_write(paths[name]) as file:
+                file.write(counts.tobytes())
+            print(paths[name])
 
 
 def simulate(
@@ -55,6 +75,9 @@ def simulate(
     ),
     frames: int = Option(1, min=1, max=1000, help="More than 1 makes a shaken burst, as a stack."),
     shake: float = Option(8, help="A burst's largest shift, in pixels of the photo."),
+    bench: bool = Option(
+        False, "--bench", help="Fill the folder -o with 12-bit dumps for calibrate and measure."
+    ),
     seed: int = Option(0, help="Seeds the CFA, the noise and the shake."),
     force: Force = False,
 ) -> None:
@@ -65,16 +88,21 @@ def simulate(
     from rgbw_isp.simulation.flaws import Flaws
     from rgbw_isp.simulation.physical import SCENE_PITCH
 
-    cfa = cfa or ("grbg" if sensor else "random")
-    layout, white = _describe_filters(cfa, white_response, seed, output, [photo], force)
+    cfa = cfa or ("grbg" if sensor or bench else "random")
+    layout, white, inputs = _describe_filters(cfa, white_response, seed)
     faults = Flaws.parse(flaws) if flaws else None
+    settings = dict(setting.partition("=")[::2] for setting in sensor or () if setting != "default")
+    physical = {"cfa": layout, "white_response": white, "flaws": faults} | settings
+    if bench:
+        if noise or scene_pitch or frames > 1:
+            raise InputError("--bench sets its own --noise, --scene-pitch and --frames")
+        _write_bench(output, physical, photo, seed, [photo, *inputs], force)
+        return
+    _check_raw_output(output, [photo, *inputs], force)
     if sensor:
         if noise not in (None, "none"):
             raise InputError("a physical sensor makes its own noise: --noise can only be none")
-        settings = dict(setting.partition("=")[::2] for setting in sensor if setting != "default")
-        camera = rgbw_isp.Sensor.from_config(
-            {"cfa": layout, "white_response": white, "flaws": faults} | settings
-        )
+        camera = rgbw_isp.Sensor.from_config(physical)
         scene = decode_srgb(rgbw_isp.read_photo(photo))
         pitch = scene_pitch or SCENE_PITCH
         camera = camera.exposed_for(camera.light(scene, pitch)) if frames > 1 else camera
@@ -123,8 +151,9 @@ def upsample(
     import rgbw_isp
 
     seed = getattr(pipeline["demosaic"], "seed", 0)
-    inputs = [raw, *filter(None, [weights]), *pipeline.input_files()]
-    layout, white = _describe_filters(to_cfa, to_white_response, seed, output, inputs, force)
+    layout, white, inputs = _describe_filters(to_cfa, to_white_response, seed)
+    inputs += [raw, *filter(None, [weights]), *pipeline.input_files()]
+    _check_raw_output(output, inputs, force)
     labels = [stage.label for stage in pipeline]
     with notes(), progress_bar() as progress:
         mosaic = pipeline.run(raw, until=labels[labels.index("demosaic") - 1], frame=frame or 0)

@@ -1,5 +1,6 @@
 """Fitting a colour matrix to a 24-patch ColorChecker in the frame."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ from rgbw_isp.color.cie import adaptation, to_lab, xy_to_xyz
 from rgbw_isp.color.science import colour
 from rgbw_isp.color.spaces import to_xyz
 
-_GREYS = slice(19, 23)
+GREYS = slice(19, 23)
 _WORST_PLAUSIBLE_ERROR = 10
 
 
+@functools.cache
 def reference_colors() -> np.ndarray:
     """The chart's patches, row by row from dark skin, as (24, 3) linear sRGB."""
     chart = colour().CCS_COLOURCHECKERS["ColorChecker24 - After November 2014"]
@@ -26,19 +28,32 @@ def delta_e(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return colour().delta_E(*(to_lab(rgb @ to_xyz().T) for rgb in (first, second)))
 
 
-def patch_colors(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """(24, 3) medians of the patches' middles.
-
-    `corners` are the (x, y) of the grid's corners at dark skin, bluish green, black, white.
-    """
+def _in_patches(offsets: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """(24, n, 2): where in the image these places, from 0 to 1 in each patch's cell, lie."""
     from skimage.transform import estimate_transform
 
     to_image = estimate_transform("projective", np.array([[0, 0], [6, 0], [6, 4], [0, 4]]), corners)
     if not to_image:
         raise InputError("the chart's corners do not enclose an area")
-    offsets = np.stack(np.meshgrid(*[np.linspace(0.3, 0.7, 15)] * 2), -1).reshape(-1, 2)
     patches = np.array([(number % 6, number // 6) for number in range(24)])
-    x, y = np.nan_to_num(to_image((patches[:, None] + offsets).reshape(-1, 2))).astype(int).T
+    return np.nan_to_num(to_image((patches[:, None] + offsets).reshape(-1, 2))).reshape(24, -1, 2)
+
+
+def patch_pixels(shape: tuple[int, ...], corners: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """The rows and columns of all the pixels in the middle of each patch."""
+    from skimage.draw import polygon
+
+    outlines = _in_patches(0.28 + 0.44 * np.array([[0, 0], [1, 0], [1, 1], [0, 1]]), corners) - 0.5
+    return [polygon(outline[:, 1], outline[:, 0], shape[:2]) for outline in outlines]
+
+
+def patch_colors(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """(24, 3) medians of the patches' middles.
+
+    `corners` are the (x, y) of the grid's corners at dark skin, bluish green, black, white.
+    """
+    offsets = np.stack(np.meshgrid(*[np.linspace(0.3, 0.7, 15)] * 2), -1).reshape(-1, 2)
+    x, y = _in_patches(offsets, corners).reshape(-1, 2).astype(int).T
     samples = image[y.clip(0, image.shape[0] - 1), x.clip(0, image.shape[1] - 1)]
     return np.median(samples.reshape(24, -1, 3), 1).astype(float)
 
@@ -47,10 +62,15 @@ class ChartFit(NamedTuple):
     gains: np.ndarray  # they make the chart's greys neutral
     matrix: np.ndarray  # from balanced RGB to sRGB; each row sums to 1, so white stays white
     error: float  # the mean dE2000
+    corners: np.ndarray  # in the order of `patch_colors`
+    colors: np.ndarray  # (24, 3): the patches in linear sRGB, after the gains and the matrix
+    usable: np.ndarray  # (24,) bool: the patches that are not clipped
 
 
-def _fit(measured: np.ndarray, reference: np.ndarray, usable: np.ndarray) -> ChartFit | None:
-    greys = np.arange(24)[_GREYS][usable[_GREYS]]
+def _fit(image: np.ndarray, corners: np.ndarray, clip_levels: np.ndarray) -> ChartFit | None:
+    measured, reference = patch_colors(image, corners), reference_colors()
+    usable = (measured < 0.9 * clip_levels).all(1)
+    greys = np.arange(24)[GREYS][usable[GREYS]]
     grey = measured[greys].sum(0)
     if usable.sum() < 12 or grey.min() <= 0:
         return None
@@ -68,7 +88,10 @@ def _fit(measured: np.ndarray, reference: np.ndarray, usable: np.ndarray) -> Cha
         matrix = shares.T @ differences + [0, 1, 0]
     if gains.min() <= 0:
         return None
-    return ChartFit(gains, matrix, float(delta_e(balanced @ matrix.T, wanted).mean()))
+    colors = measured * gains @ matrix.T
+    return ChartFit(
+        gains, matrix, float(delta_e(colors[usable], wanted).mean()), corners, colors, usable
+    )
 
 
 def fit_matrix(image: np.ndarray, corners: np.ndarray, clip_levels: np.ndarray) -> ChartFit:
@@ -80,10 +103,8 @@ def fit_matrix(image: np.ndarray, corners: np.ndarray, clip_levels: np.ndarray) 
         raise InputError(
             f"the chart's corners lie outside the {image.shape[1]}x{image.shape[0]} frame"
         )
-    reference, fits = reference_colors(), []
-    for order in (np.roll(way, turn, 0) for way in (corners, corners[::-1]) for turn in range(4)):
-        measured = patch_colors(image, order)
-        fits.append(_fit(measured, reference, (measured < 0.9 * clip_levels).all(1)))
+    orders = (np.roll(way, turn, 0) for way in (corners, corners[::-1]) for turn in range(4))
+    fits = (_fit(image, order, clip_levels) for order in orders)
     best = min(filter(None, fits), key=lambda fit: fit.error, default=None)
     if best is None or best.error > _WORST_PLAUSIBLE_ERROR:
         raise InputError("there is no well-exposed 24-patch ColorChecker between those corners")

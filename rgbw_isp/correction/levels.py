@@ -6,7 +6,9 @@ from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
 from rgbw_isp.base.notes import note
 from rgbw_isp.calibration.levels import estimate_saturation, estimate_white, peak_of, shift_of
+from rgbw_isp.calibration.profiles import with_spreads_scaled
 from rgbw_isp.calibration.resolver import resolve, with_stated
+from rgbw_isp.correction.calibrated import with_calibrated_noise, without_fixed_patterns
 from rgbw_isp.correction.clipping import mark_saturated
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
@@ -59,7 +61,8 @@ def _in_the_samples_units(frame: Frame) -> Frame:
     note(f"the samples stand at the top of 16 bits, so the levels are multiplied by {shift}")
     if black is not None and (black_source == source or black.block.max() < np.max(white) / 8):
         black = BlackLevel._make(None if part is None else part * shift for part in black)
-    return frame.with_sensor(white=np.multiply(white, shift), black=black)
+    sensor = with_spreads_scaled(frame.sensor, shift)
+    return frame.replace(sensor=sensor.replace(white=np.multiply(white, shift), black=black))
 
 
 def _note_doubtful_levels(frame: Frame, black: Fact, white: Fact) -> None:
@@ -72,6 +75,8 @@ def _note_doubtful_levels(frame: Frame, black: Fact, white: Fact) -> None:
         peak = peak_of(frame.pixels)
         if peak > 2 * np.max(white.value):
             note(f"the samples reach {peak:g}, far above the white level: check --white")
+    if black.source == "profile" and frame.pixels[::16].mean() < black.value.block.min() * 0.75:
+        note("the samples lie far below the profile's black level: is it for this sensor mode?")
     if white.source == "assumed" and (peak := peak_of(frame.pixels)) < np.max(white.value) / 4:
         note(
             f"the DNG states no white level, so it is {np.max(white.value):g}, but the samples "
@@ -127,4 +132,6 @@ def apply_levels(frame: Frame) -> Frame:
         frame = frame.replace(saturation=level).noting(saturation=Fact(level, "estimate"))
     if frame.clips and frame.has_layout:
         frame = frame.replace(image=mark_saturated(frame.raw, frame.saturation))
+    frame = without_fixed_patterns(frame, samples[..., 0], float(span.max()))
+    frame = with_calibrated_noise(frame, float(span.max()))
     return frame.noting(black=Fact(black.block, black_fact.source), white=white_fact)

@@ -57,6 +57,14 @@ def _color_tags(frame: Frame) -> list[tuple[Any, ...]]:
     return tags
 
 
+def _noise_tags(frame: Frame) -> list[tuple[Any, ...]]:
+    """A calibrated sensor's shot factor and read variance, for R, G and B."""
+    noise, source = frame.sensor.fact("noise")
+    if noise is None or source != "profile" or frame.encoding != "linear":
+        return []
+    return [_tag("NoiseProfile", "d", noise.table(3, 1)[:, ::-1])]
+
+
 def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
     """Undo the frame's white balance and colour matrix, and store them as tags instead."""
     pixels = frame.then(matrix_step(np.linalg.inv(frame.matrix * frame.gains))).array(np.uint16)
@@ -71,6 +79,7 @@ def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
         _tag("BlackLevel", "H", [0] * planes),
         _tag("WhiteLevel", "H", [65535] * planes),
         *_color_tags(frame),
+        *_noise_tags(frame),
     ]
     if bayer:
         channels = _BAYER.indices(*pixels.shape[:2])

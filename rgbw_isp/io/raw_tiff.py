@@ -3,11 +3,9 @@
 docs/formats.md specifies it. Every version written so far must stay readable.
 """
 
-import base64
 import dataclasses
 import json
 import math
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,76 +15,30 @@ import tifffile
 
 from rgbw_isp.base.atomic import Claim, PathLike, atomic_write
 from rgbw_isp.base.errors import InputError, check_version
-from rgbw_isp.base.limits import check_size
 from rgbw_isp.base.notes import note
+from rgbw_isp.io.descriptions import (
+    describe_calibration,
+    describe_gain_map,
+    describe_layout,
+    pack,
+    read_array,
+    read_calibration,
+    read_gain_map,
+    read_layout,
+    unpack,
+)
 from rgbw_isp.io.exif import write_into
 from rgbw_isp.io.source import RawFile
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.model.geometry import Box
-from rgbw_isp.model.layouts import WHITE, IndexMap, Layout, RandomLayout, Tile
-from rgbw_isp.model.maps import GainMap, LateCrop, Region, gains_from_maps
+from rgbw_isp.model.layouts import WHITE
+from rgbw_isp.model.maps import GainMap, LateCrop, gains_from_maps, grid_at_sites
 from rgbw_isp.model.noise import Noise
-from rgbw_isp.model.profile import Calibration, SensorProfile
+from rgbw_isp.model.profile import SensorProfile
 
 FORMAT_VERSION = 2
 _KEY = "rgbw_isp_raw"
 _VIGNETTING_STEP = 16
-
-
-def _pack(values: np.ndarray, dtype: str = "u1") -> str:
-    return base64.b64encode(zlib.compress(np.ascontiguousarray(values, dtype).data)).decode()
-
-
-def _unpack(text: str, shape: Sequence[int], dtype: str = "u1") -> np.ndarray:
-    check_size(math.prod(shape), 1)
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    packed = zlib.decompressobj().decompress(base64.b64decode(text), size)
-    return np.frombuffer(packed, dtype).reshape(shape)
-
-
-def _describe_layout(layout: Layout) -> dict[str, Any]:
-    if isinstance(layout, Tile):
-        return {"tile": layout.letters}
-    if isinstance(layout, RandomLayout):
-        return {"random": dataclasses.asdict(layout)}
-    return {"map": _pack(layout.values)}
-
-
-def _read_layout(cfa: dict[str, Any], shape: tuple[int, int]) -> Layout:
-    if "tile" in cfa:
-        return Tile(cfa["tile"])
-    if "random" in cfa:
-        random = cfa["random"]
-        return RandomLayout(int(random["seed"]), tuple(random["ratio"]), bool(random["stratified"]))
-    return IndexMap(_unpack(cfa["map"], shape))
-
-
-def _describe_gain_map(gain_map: GainMap) -> dict[str, Any]:
-    region = [(part.start, part.stop, part.step) for part in vars(gain_map.region).values()]
-    gains: dict[str, Any] = {"grid": gain_map.gains.shape, "gains": _pack(gain_map.gains, "<f4")}
-    return vars(gain_map) | gains | {"region": region}
-
-
-def _read_gain_map(stated: dict[str, Any]) -> GainMap:
-    region = Region(*(slice(*part) for part in stated["region"]))
-    gains = np.atleast_3d(_unpack(stated["gains"], stated["grid"], "<f4"))
-    return GainMap(region, _array(stated["origin"], 2), _array(stated["spacing"], 2), gains)
-
-
-def _array(values: Any, *shape: int) -> Any:
-    return None if values is None else np.asarray_chkfinite(values, float).reshape(shape)
-
-
-def _describe_calibration(calibration: Calibration) -> dict[str, Any]:
-    keys = dataclasses.asdict(calibration)
-    return {key: value for key, value in keys.items() if key != "white_xy" or value is not None}
-
-
-def _read_calibration(stated: dict[str, Any]) -> Calibration:
-    names = "color_matrix", "to_this_camera", "forward_matrix"
-    matrices = {name: _array(stated[name], 3, 3) for name in names}
-    white = _array(stated.get("white_xy"), 2)
-    return Calibration(int(stated["illuminant"]), white_xy=white, **matrices)
 
 
 def is_own_description(description: str) -> bool:
@@ -104,33 +56,35 @@ def read_description(page: tifffile.TiffPage, plain: RawFile) -> RawFile:
     # After a crop in another program, nothing that depends on a site's place still holds.
     placed = stated if (stated["height"], stated["width"]) == shape else {}
     sensor = SensorProfile(
-        layout=_read_layout(stated["cfa"], shape) if placed else None,
+        layout=read_layout(stated["cfa"], shape) if placed else None,
         white_response=tuple(stated["white_response"]),
         black=float(stated["black"]),
         white=float(stated["white"]),
         clips=bool(stated["clips"]),
         noise=stated["noise"] and Noise(**stated["noise"]),
         encoding=stated["encoding"],
-        calibrations=tuple(map(_read_calibration, stated["calibrations"])) or None,
-        gain_maps=tuple(map(_read_gain_map, placed.get("gain_maps", ()))) or None,
-        defects=_unpack(placed["defects"], shape) > 0 if "defects" in placed else None,
+        calibrations=tuple(map(read_calibration, stated["calibrations"])) or None,
+        gain_maps=tuple(map(read_gain_map, placed.get("gain_maps", ()))) or None,
+        defects=unpack(placed["defects"], shape) > 0 if "defects" in placed else None,
     )
     shot = dataclasses.replace(
         plain.shot,
         crop=Box(*map(int, placed["crop"])) if "crop" in placed else None,
-        neutral=_array(stated["neutral"], 3),
-        white_xy=_array(stated["white_xy"], 2),
+        neutral=read_array(stated["neutral"], 3),
+        white_xy=read_array(stated["white_xy"], 2),
         baseline_exposure=float(stated["baseline_exposure"]),
         pixel_aspect=float(np.clip(stated.get("pixel_aspect", 1), 1 / 16, 16)),
     )
-    return RawFile(
-        f"rgbw-isp TIFF, version {stated['version']}", plain.samples, sensor, shot, plain.camera
-    )
+    name = f"rgbw-isp TIFF, version {stated['version']}"
+    return RawFile(name, plain.samples, sensor, shot, plain.camera, is_rescaled=True)
 
 
 def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
     """The samples to store, and the keys of version 2: the corrections that they still need."""
     samples, maps, defects = frame.pixels, frame.sensor.gain_maps or (), frame.sensor.defects
+    if frame.sensor.shading is not None:
+        gains = grid_at_sites(frame.sensor.shading, frame.raw.layout, frame.raw.indices)
+        maps = (GainMap.sampling(gains),)
     if frame.raw.vignetting is not None:
         # Stored as the lens darkened them, the samples keep one noise and one white level.
         maps = (*maps, GainMap.sampling(frame.raw.vignetting, _VIGNETTING_STEP))
@@ -145,9 +99,9 @@ def _corrections(frame: Frame) -> tuple[np.ndarray, dict[str, Any]]:
     keys: dict[str, Any] = {
         "crop": next(crops, frame.shot.crop),
         "pixel_aspect": frame.shot.pixel_aspect != 1 and frame.shot.pixel_aspect,
-        "gain_maps": list(map(_describe_gain_map, maps)),
+        "gain_maps": list(map(describe_gain_map, maps)),
     }
-    keys["defects"] = None if defects is None else _pack(defects)
+    keys["defects"] = None if defects is None else pack(defects)
     return samples, {key: value for key, value in keys.items() if value}
 
 
@@ -179,7 +133,7 @@ def write_raw(path: PathLike, frame: Frame | Sequence[Frame], *, force: bool = F
         "version": 2 if corrections else 1,  # so that older releases open what they can
         "width": width,
         "height": height,
-        "cfa": _describe_layout(frame.raw.layout),
+        "cfa": describe_layout(frame.raw.layout),
         "white_response": [float(f"{value:.7g}") for value in frame.raw.responses[WHITE]],
         "black": black,
         "white": black + span,
@@ -188,7 +142,7 @@ def write_raw(path: PathLike, frame: Frame | Sequence[Frame], *, force: bool = F
         "encoding": frame.encoding,
         "neutral": frame.shot.neutral,
         "white_xy": frame.shot.white_xy,
-        "calibrations": list(map(_describe_calibration, frame.sensor.calibrations or ())),
+        "calibrations": list(map(describe_calibration, frame.sensor.calibrations or ())),
         "baseline_exposure": frame.shot.baseline_exposure,
     }
     with claim.held(), atomic_write(Path(path)) as file, tifffile.TiffWriter(file) as tiff:

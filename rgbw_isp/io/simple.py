@@ -72,8 +72,17 @@ def open_pgm(path: Path) -> RawFile:
 
 
 def open_npy(path: Path, form: HeaderlessFormat | None = None) -> RawFile:
-    """(H, W), or (frames, H, W), with any further axes of length 1. Bytes may be a dump's rows."""
-    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    return open_array(np.load(path, mmap_mode="r", allow_pickle=False), form)
+
+
+def open_array(array: np.ndarray, form: HeaderlessFormat | None = None) -> RawFile:
+    """(H, W), or (frames, H, W), with any further axes of length 1. Bytes may be a dump's rows.
+
+    With a `form` that gives its size, it may also be one frame's flat buffer.
+    """
+    if form and array.ndim == 1 and array.size % form.height == 0:
+        array = array.reshape(form.height, -1)
+        array = array if array.itemsize == 1 else array[:, : form.width]
     shape = array.shape
     array = array.squeeze() if array.squeeze().ndim >= 2 else array
     if array.ndim == 3 and array.shape[2] in (3, 4):

@@ -19,6 +19,7 @@ class RawFile:
     shot: Shot = field(default_factory=Shot)
     camera: str | None = None
     ignored: tuple[str, ...] = ()  # corrections that the file asks for and that are not made
+    is_rescaled: bool = False  # whether its writer chose its levels, so that they are no sensor's
 
 
 def single_channel(image: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ class Fact(NamedTuple):
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
     if isinstance(value, np.ndarray | np.generic | tuple | list):
         values = np.squeeze(np.asarray(value, float))
         return [_plain(part) for part in values] if values.ndim else _plain(values.item())

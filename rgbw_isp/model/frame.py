@@ -184,6 +184,8 @@ class Frame:
         frame, table = self, self.shot.gain_table
         if any(step.varies_over_the_frame for step in self.pending):
             frame = frame.with_pixels(self.array())
+        if self.sensor.shading is not None:
+            frame = frame.with_sensor(shading=move(self.sensor.shading))
         if table:
             frame = frame.with_shot(gain_table=table._replace(gains=move(table.gains)))
         return frame if self.shading is None else frame.replace(shading=move(self.shading))

@@ -3,6 +3,7 @@
 A grid is a coarse (rows, columns, depth) array whose outer nodes lie on an image's edges.
 """
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.layouts import Layout, Tile
+from rgbw_isp.model.pattern import strips
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,31 @@ def interpolate(
         low, high = grid.take(below, axis), grid.take((below + 1).clip(max=last), axis)
         grid = low + (high - low) * share.reshape(-1, *(1,) * (2 - axis))
     return grid
+
+
+def interpolation_matrix(positions: np.ndarray, nodes: int) -> np.ndarray:
+    """Times the values at `nodes` nodes, it gives those at these fractional positions."""
+    distances = positions.clip(0, nodes - 1)[:, None] - np.arange(nodes)
+    return (1 - abs(distances)).clip(min=0).astype(np.float32)
+
+
+def grid_at_sites(grid: np.ndarray, layout: Layout, indices: np.ndarray) -> np.ndarray:
+    """(H, W) values of a grid that has a plane for each filter. Its last plane serves the rest."""
+    down, across = (
+        interpolation_matrix((np.arange(size) + 0.5) / size * (nodes - 1), nodes)
+        for size, nodes in zip(indices.shape, grid.shape, strict=False)
+    )
+    planes = grid.astype(np.float32).take(range(layout.filters), 2, mode="clip")
+    lines, values = np.moveaxis(planes, 2, 0) @ across.T, np.zeros(indices.shape, np.float32)
+    if isinstance(layout, Tile):
+        period = len(layout.block)
+        for phase, filters in enumerate(indices[:period]):
+            own = np.take_along_axis(lines, filters[None, None], 0)[0]
+            np.matmul(down[phase::period], own, out=values[phase::period])
+        return values
+    for strip, index in itertools.product(strips(indices.shape), layout.used):
+        values[strip] += down[strip] @ lines[index] * (indices[strip] == index)
+    return values
 
 
 def cropped_grid(grid: np.ndarray, box: Box, shape: tuple[int, ...]) -> np.ndarray:

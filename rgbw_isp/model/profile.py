@@ -1,5 +1,6 @@
 """What is known about a sensor, and about one shot. None means that a value is not known."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.model.maps import GainMap, GainTable, LateStep, SampleMap
 from rgbw_isp.model.noise import Noise
+from rgbw_isp.model.pattern import FixedPattern
 from rgbw_isp.model.stack import Stack
 
 Encoding = Literal["linear", "srgb"]
@@ -46,12 +48,12 @@ class Calibration:
     white_xy: np.ndarray | None = None  # of an illuminant that has no EXIF number
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SensorProfile:
     """What stays the same from one shot of a sensor to the next. Every field is optional.
 
     `layout`, `white_response`, `noise`, `black` and `white` take the values of the options
-    `--cfa`, `--white-response`, `--noise`, `--black` and `--white`.
+    `--cfa`, `--white-response`, `--noise`, `--black` and `--white`. `calibrate` measures the rest.
 
     >>> print(SensorProfile(layout="rggb", black=64, white=1023).layout)
     rggb (RG/GB)
@@ -62,6 +64,7 @@ class SensorProfile:
     noise: Any = None  # a `Noise`
     encoding: Encoding | None = None
     headerless: HeaderlessFormat | None = None
+    size: tuple[int, int] | None = None  # the width and height that its frames must have
 
     linearization: np.ndarray | None = None
     black: Any = None  # a `BlackLevel`
@@ -73,6 +76,19 @@ class SensorProfile:
     defects: np.ndarray | None = None  # (H, W) bool
     calibrations: tuple[Calibration, ...] | None = None
 
+    # What darks and flats show. These are in the units of `black` and `white`, called counts.
+    read_noise: np.ndarray | None = None  # (K,) standard deviations
+    counts_per_electron: np.ndarray | None = None  # (K,)
+    offsets: FixedPattern | None = None  # on top of `black`
+    file_levels: tuple[float, float] | None = None  # the black and white that those files stated
+    iso: float | None = None  # the gain at which all values in counts hold
+    other_gains: "tuple[SensorProfile, ...] | None" = None  # each with an `iso` and such values
+
+    response: FixedPattern | None = None  # how far each site's gain lies from 1
+    shading: np.ndarray | None = None  # a grid of gains, with a plane for each filter
+    neutral: np.ndarray | None = None  # its RGB response to white, if it knows only one light
+    measured: Mapping[str, Any] | None = None  # figures for reports; nothing is computed from them
+
     # Kept by the resolver. A field that is not listed came from the raw file.
     sources: Mapping[str, Source] = field(default_factory=dict, repr=False)
 
@@ -83,6 +99,13 @@ class SensorProfile:
             object.__setattr__(self, "noise", Noise.parse(self.noise))
         if not isinstance(self.black, BlackLevel | None):
             object.__setattr__(self, "black", BlackLevel(np.atleast_3d(self.black)))
+
+    def __repr__(self) -> str:
+        known = (name for name, value in vars(self).items() if value is not None)
+        return f"<SensorProfile: {', '.join(n for n in known if n != 'sources') or 'empty'}>"
+
+    def replace(self, **changes: Any) -> "SensorProfile":
+        return dataclasses.replace(self, **changes)
 
     def fact(self, name: str) -> Fact:
         return Fact(getattr(self, name), self.sources.get(name, "file"))
@@ -102,6 +125,10 @@ class Exif:
     @property
     def camera(self) -> str | None:
         return self.main.get("Model")
+
+    @property
+    def iso(self) -> float | None:
+        return self.photo.get("ISOSpeedRatings") or None
 
     @property
     def maker(self) -> str:

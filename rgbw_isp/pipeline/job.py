@@ -21,6 +21,7 @@ from rgbw_isp.pipeline.config import describe
 from rgbw_isp.pipeline.opening import open_sources
 from rgbw_isp.pipeline.outputs import PICTURE_MARK, Outputs, is_dng, is_marked, stages_for
 from rgbw_isp.pipeline.runner import run_stages
+from rgbw_isp.pipeline.source import Source
 from rgbw_isp.pipeline.stage import Stage
 
 
@@ -28,7 +29,7 @@ from rgbw_isp.pipeline.stage import Stage
 class Job:
     """Plain values, so that it can be sent to another machine."""
 
-    source: Path | Frame | tuple[Any, ...]  # several are the frames of a burst
+    source: Source | tuple[Source, ...]  # several are the frames of a burst
     output: Path
     stages: Sequence[Stage]
     description: dict[str, Any]  # of the pipeline, to keep in the pictures
@@ -43,7 +44,7 @@ class Job:
     def planned(
         cls,
         stages: Sequence[Stage],
-        source: Path | Frame | tuple[Any, ...],
+        source: Source | tuple[Source, ...],
         output: Path,
         force: bool,
         bayer: bool,

@@ -11,11 +11,13 @@ from rgbw_isp.base.errors import InputError, reading
 from rgbw_isp.base.notes import note
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.model.frame import Frame
+from rgbw_isp.model.profile import SensorProfile
 from rgbw_isp.pipeline import config
 from rgbw_isp.pipeline.job import Job, run_job
 from rgbw_isp.pipeline.opening import burst_sources, open_sources
 from rgbw_isp.pipeline.overrides import DEFAULT_STAGES, configured, position_of
 from rgbw_isp.pipeline.runner import check_order, final_frame, run_stages
+from rgbw_isp.pipeline.source import SourceLike, as_source
 from rgbw_isp.pipeline.stage import Function, Stage, as_stage, flattened
 from rgbw_isp.pipeline.stages.merge import Merge
 
@@ -110,6 +112,8 @@ class Pipeline:
                 raise InputError(
                     f"the stage {stage.label} is a function: only a Stage can be saved"
                 )
+            if isinstance(getattr(stage, "profile", None), SensorProfile):
+                raise InputError("a config can only name a profile's file: use write_profile first")
         if folder is None:
             return config.to_toml([stage.with_absolute_paths() for stage in self], None)
         return config.to_toml(self.stages, Path(folder))
@@ -125,16 +129,16 @@ class Pipeline:
         """A pipeline that merges also takes a folder, or a list of sources."""
         is_list = isinstance(given, list | tuple)
         if not is_list and not any(isinstance(stage, Merge) for stage in self.stages):
-            return _as_source(given)
-        return burst_sources([_as_source(each) for each in (given if is_list else [given])], output)
+            return as_source(given)
+        return burst_sources([as_source(each) for each in (given if is_list else [given])], output)
 
     def steps(
-        self, source: PathLike | Frame, *, frame: int = 0, progress: Progress = silent
+        self, source: SourceLike, *, frame: int = 0, progress: Progress = silent
     ) -> Iterator[tuple[str, Frame]]:
         """Each stage's name and result, in turn.
 
-        The source is a raw file, or a frame. A pipeline that begins with `Read` takes up a frame
-        after the last of its stages that the frame has been through.
+        The source is a raw file, an array of samples, or a frame. A pipeline that begins with
+        `Read` takes up a frame after the last of its stages that the frame has been through.
         """
         frames, stages = open_sources(self.stages, self._sources(source), frame, progress)
         for result in run_stages(stages, next(frames), progress):
@@ -142,7 +146,7 @@ class Pipeline:
 
     def run(
         self,
-        source: PathLike | Frame,
+        source: SourceLike,
         *,
         until: str | None = None,
         frame: int = 0,
@@ -155,7 +159,7 @@ class Pipeline:
 
     def process(
         self,
-        source: PathLike | Frame,
+        source: SourceLike,
         output: PathLike,
         *,
         force: bool = False,
@@ -178,7 +182,3 @@ class Pipeline:
         for message in outcome.notes:
             note(message)
         return outcome.files
-
-
-def _as_source(source: PathLike | Frame) -> Path | Frame:
-    return source if isinstance(source, Frame) else Path(source)

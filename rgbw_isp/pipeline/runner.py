@@ -1,11 +1,11 @@
 """The one runner: it checks the order of stages, opens their source, and runs them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.model.frame import Frame, Kind
+from rgbw_isp.pipeline.source import Source
 from rgbw_isp.pipeline.stage import Stage
 from rgbw_isp.pipeline.stages.reading import Read
 
@@ -29,11 +29,11 @@ def check_order(stages: Sequence[Stage], kinds: Iterable[Kind] = tuple(Kind)) ->
 
 
 def open_source(
-    stages: Sequence[Stage], source: Path | Frame, only: int | None
+    stages: Sequence[Stage], source: Source, only: int | None
 ) -> tuple[Iterator[Frame], Sequence[Stage]]:
     """The frames to work on, or `only` that one, and the stages that they still need."""
     reader = stages[0] if stages and isinstance(stages[0], Read) else None
-    if isinstance(source, Path):
+    if not isinstance(source, Frame):
         check_order(stages, [Kind.SAMPLES])
         return (reader or Read.model_construct()).frames(source, only), stages
     if reader:

@@ -36,21 +36,32 @@ def shot_gains(frame: Frame) -> np.ndarray | None:
 
 
 class WhiteBalance(Stage):
-    """Multiply R, G and B by `gains`. "shot" takes the file's, or estimates them."""
+    """Multiply R, G and B by `gains`. "shot" takes the file's, else the profile's, else "auto"."""
 
     accepts = (Kind.SENSOR_RGB,)
     changes_color = True
 
     gains: Annotated[
-        tuple[PositiveFloat, PositiveFloat, PositiveFloat] | Literal["shot", "auto", "none"], Typed
-    ] = Field(default="shot", description="shot, auto, none, or three positive gains (R,G,B)")
+        tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+        | Literal["shot", "profile", "auto", "none"],
+        Typed,
+    ] = Field("shot", description="shot, profile, auto, none, or three positive gains (R,G,B)")
 
     def chosen(self, frame: Frame, estimate: Callable[[], Any]) -> Fact:
         gains, source = self.given("gains")
-        told = {"shot": None, "auto": None, "none": (1, 1, 1)}.get(gains, gains)
+        told = {"shot": None, "profile": None, "auto": None, "none": (1, 1, 1)}.get(gains, gains)
         from_file = shot_gains(frame) if gains == "shot" else None
+        # The light belongs to the shot, so here alone the file beats the profile.
+        wants_profile = gains in ("shot", "profile") and from_file is None
+        neutral = frame.sensor.neutral if wants_profile else None
+        if gains == "profile" and neutral is None:
+            raise InputError("only a profile from charts under one light has a white balance")
         return resolve(
-            Fact(told, source), Fact(from_file, "file"), estimate=estimate, assumed=(1, 1, 1)
+            Fact(told, source),
+            Fact(None if neutral is None else 1 / neutral, "profile"),
+            Fact(from_file, "file"),
+            estimate=estimate,
+            assumed=(1, 1, 1),
         )
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
@@ -104,6 +115,15 @@ class Highlights(Stage):
         return _with_highlights(spaces.linear_light(frame).replace(highlights=self.mode))
 
 
+def chart_corners(chart: Any, image: np.ndarray) -> np.ndarray:
+    """The (4, 2) corners that a value of `--chart` stands for in a linear image."""
+    if chart != "auto":
+        return np.reshape(chart, (4, 2))
+    from rgbw_isp.calibration.chart_finder import find_chart  # SciPy is slow to import
+
+    return find_chart(image)
+
+
 class ColorMatrix(Stage):
     """Convert to linear sRGB by `matrix`, by one fitted to a `chart`, or else by the file's."""
 
@@ -116,8 +136,9 @@ class ColorMatrix(Stage):
         Annotated[tuple[float, ...], Field(min_length=9, max_length=9)] | None, Typed
     ] = Field(default=None, description="nine numbers, row by row")
     chart: Annotated[
-        Annotated[tuple[float, ...], Field(min_length=8, max_length=8)] | None, Typed
-    ] = Field(default=None, description="x,y of four corners")
+        Annotated[tuple[float, ...], Field(min_length=8, max_length=8)] | Literal["auto"] | None,
+        Typed,
+    ] = Field(default=None, description="auto, or x,y of four corners")
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -129,9 +150,11 @@ class ColorMatrix(Stage):
         frame = spaces.linear_light(frame)
         calibrations, source = frame.sensor.fact("calibrations")
         if self.chart:
-            corners, levels = np.reshape(self.chart, (4, 2)), frame.gains * frame.saturation
+            corners, levels = chart_corners(self.chart, frame.data), frame.gains * frame.saturation
             fit = chart.fit_matrix(frame.data, corners, levels)
             frame = _rebalanced(frame, fit.gains).noting(chart_delta_e=Fact(fit.error, "estimate"))
+            if self.chart == "auto":
+                frame = frame.noting(chart=Fact(corners.round(1).ravel(), "estimate"))
             chosen = Fact(fit.matrix, "estimate")
         elif calibrations and not self.matrix:
             chosen = Fact(camera.balanced_to_srgb(calibrations, 1 / frame.gains), source)

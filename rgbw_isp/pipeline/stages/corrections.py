@@ -21,7 +21,7 @@ from rgbw_isp.io.raw import open_raw, read_samples
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.model.layouts import INFRARED, WHITE
-from rgbw_isp.model.maps import gains_from_maps
+from rgbw_isp.model.maps import gains_from_maps, grid_at_sites
 from rgbw_isp.pipeline.stage import Stage
 
 
@@ -120,7 +120,7 @@ class CorrectFilters(Stage):
 
 
 class LensShading(Stage):
-    """Even out the light with `flat`, a raw of a uniform field, or else the file's gain maps."""
+    """Even out the light with `flat`, a raw of a uniform field, or as the profile or file says."""
 
     accepts = (Kind.RAW,)
 
@@ -134,13 +134,15 @@ class LensShading(Stage):
                 _flat_gains(frame, self.flat),
                 Fact("flat frame", self.given("flat").source),
             )
+        elif (grid := frame.sensor.shading) is not None and frame.is_mosaic:
+            gains = grid_at_sites(grid, frame.raw.layout, frame.raw.indices)
+            used = Fact("calibrated", frame.sensor.fact("shading").source)
         elif maps:
             gains, used = gains_from_maps(maps, frame.pixels.shape), Fact("gain map", source)
         else:
             return frame
-        return (
-            shading.apply_gains(frame, gains).with_sensor(gain_maps=None).noting(lens_shading=used)
-        )
+        shaded = shading.apply_gains(frame, gains).with_sensor(gain_maps=None, shading=None)
+        return shaded.noting(lens_shading=used)
 
 
 def _flat_gains(frame: Frame, path: Path) -> np.ndarray:

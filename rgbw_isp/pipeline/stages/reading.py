@@ -1,28 +1,42 @@
 """The stages from a file to a levelled raw."""
 
 import dataclasses
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializationInfo,
+    field_serializer,
+    field_validator,
+)
 
 from rgbw_isp.base.atomic import PathLike
 from rgbw_isp.base.errors import InputError, check_choice, reading
-from rgbw_isp.base.parameters import AnyCase, FilePath, Typed
+from rgbw_isp.base.parameters import AnyCase, FilePath, Typed, relative_to_config
 from rgbw_isp.base.progress import Progress, silent
 from rgbw_isp.calibration.mosaic import with_white_response
+from rgbw_isp.calibration.profiles import profile_for
 from rgbw_isp.calibration.resolver import resolve, with_profile, with_stated
 from rgbw_isp.correction.levels import READ_STAGES, apply_levels, linearize
-from rgbw_isp.io.raw import MAP_SUFFIXES, load_layout, open_raw
+from rgbw_isp.io.profile_file import profile_digest, read_profile
+from rgbw_isp.io.raw import MAP_SUFFIXES, load_layout
+from rgbw_isp.io.source import RawFile
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Frame, Kind
 from rgbw_isp.model.layouts import RandomLayout, parse_layout
 from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.profile import Encoding, HeaderlessFormat, Packing, SensorProfile
-from rgbw_isp.pipeline.source import read_frames
+from rgbw_isp.pipeline.source import SourceLike, as_source, name_of, open_samples, read_frames
 from rgbw_isp.pipeline.stage import Stage
 
 
@@ -39,11 +53,15 @@ def _noise_text(value: Any) -> str | None:
 
 
 class Read(Stage):
-    """Load a raw file. These values beat the file's own."""
+    """Load a raw file or an array. These values beat a `profile`'s, which beat the file's own."""
 
     accepts = ()
     produces = Kind.SAMPLES
 
+    profile: InstanceOf[SensorProfile] | FilePath | None = Field(
+        default=None, description="a file from `rgbw-isp calibrate`, or a SensorProfile"
+    )
+    iso: PositiveFloat | None = None  # the shot's gain, for a profile that knows several
     cfa: FilePath | str | None = None
     seed: int | None = None
     white_response: Annotated[tuple[float, float, float] | Literal["auto"] | None, Typed] = Field(
@@ -68,14 +86,30 @@ class Read(Stage):
             parse_layout(value)
         return value
 
-    def _headerless(self) -> Fact:
+    @field_serializer("profile", mode="plain")
+    def _path_or_digest(self, profile: Any, info: SerializationInfo) -> str | None:
+        if isinstance(profile, SensorProfile):
+            return f"in memory, sha256 {profile_digest(profile)}"
+        return profile and relative_to_config(profile, info)
+
+    def loaded_profile(self) -> SensorProfile:
+        if isinstance(self.profile, str | os.PathLike):
+            return read_profile(self.profile)
+        return self.profile or SensorProfile()
+
+    def _headerless(self, stored: HeaderlessFormat | None) -> Fact:
+        """A new size describes a new dump. Other keys change the profile's `stored` one."""
         size, source = self.given("size")
-        if size is None and (self.packing or self.stride or self.offset):
+        keys = {
+            k: v for k in ("packing", "stride", "offset") if (v := getattr(self, k)) is not None
+        }
+        if size:
+            return Fact(HeaderlessFormat(size[0], size[1], **keys), source)
+        if not stored and any(keys.values()):
             raise InputError(
                 "--packing, --stride and --offset describe a dump, which needs --size WxH"
             )
-        details = self.packing or "16le", self.stride, self.offset or 0
-        return Fact(size and HeaderlessFormat(size[0], size[1], *details), source)
+        return Fact(stored and stored._replace(**keys), "profile")
 
     def _laid_over(self, sensor: SensorProfile) -> SensorProfile:
         stated = {key: self.given(key) for key in ("white_response", "noise", "encoding")}
@@ -83,24 +117,32 @@ class Read(Stage):
             stored_seed = sensor.layout.seed if isinstance(sensor.layout, RandomLayout) else 0
             layout = load_layout(self.cfa, stored_seed if self.seed is None else self.seed)
             stated["layout"] = Fact(layout, self.given("cfa").source)
-        # These words ask for an estimate, whatever the file says.
-        for key, word in (("white_response", "auto"), ("noise", "estimate")):
-            if _is_word(getattr(self, key), word):
-                sensor = dataclasses.replace(sensor, **{key: None})  # type: ignore[arg-type]
+        # These words ask for an estimate, whatever the file or the profile says.
+        if _is_word(self.white_response, "auto"):
+            sensor = sensor.replace(white_response=None)
+        if _is_word(self.noise, "estimate"):
+            sensor = sensor.replace(noise=None, counts_per_electron=None)
         values = {k: v for k, v in stated.items() if not _is_word(v.value, "auto", "estimate")}
-        return with_stated(sensor, headerless=self._headerless(), **values)
+        return with_stated(sensor, **values)
 
-    def frames(
-        self, path: Path, only: int | None = None, profile: SensorProfile | None = None
-    ) -> Iterator[Frame]:
-        profile = profile or SensorProfile()
-        file = open_raw(
-            path, resolve(self._headerless(), Fact(profile.headerless, "profile")).value
-        )
+    def opened(self, source: Path | np.ndarray) -> tuple[RawFile, SensorProfile]:
+        """The file, and what it, the profile and these keys together say about its sensor."""
+        profile = self.loaded_profile()
+        stored = profile.headerless
+        if stored and (isinstance(source, np.ndarray) or source.suffix.lower() == ".npy"):
+            stored = stored._replace(stride=None, offset=0)
+        form = self._headerless(stored)
+        file = open_samples(source, form.value)
         if not self.keep_location:
             exif = dataclasses.replace(file.shot.exif, location={})
             file = dataclasses.replace(file, shot=dataclasses.replace(file.shot, exif=exif))
-        return read_frames(path, file, self._laid_over(with_profile(file.sensor, profile)), only)
+        iso = resolve(self.given("iso"), Fact(file.shot.exif.iso, "file"))
+        sensor = with_profile(file.sensor, profile_for(file, iso.value, profile))
+        sensor = with_stated(sensor.replace(headerless=None), headerless=form, iso=iso)
+        return file, self._laid_over(sensor)
+
+    def frames(self, source: Path | np.ndarray, only: int | None = None) -> Iterator[Frame]:
+        return read_frames(name_of(source), *self.opened(source), only)
 
     def apply(self, frame: Frame, progress: Progress) -> Frame:
         return frame
@@ -161,15 +203,15 @@ class Levels(Stage):
 
 
 def read_raw(
-    path: PathLike,
+    path: SourceLike,
     *,
     black: ArrayLike | None = None,
     white: float | None = None,
-    profile: SensorProfile | None = None,
+    profile: SensorProfile | PathLike | None = None,
     frame: int = 0,
     **options: Any,
 ) -> Frame:
-    """Read one frame of a raw file. `options` are the parameters of the `read` stage.
+    """Read one frame of a raw file, or of an array. `options` are the keys of the `read` stage.
 
     `.data` is (H, W) float32 with black at 0 and white at 1, not clipped. `.cfa` is None if
     nothing gives a pattern. `.facts` says where each value came from. The other arguments beat a
@@ -182,6 +224,9 @@ def read_raw(
     for key in options:
         check_choice("keyword", Read.model_fields, key)
     # Not validated as a config is, because arrays are welcome here.
-    (samples,) = Read.model_construct(**options).frames(Path(path), frame, profile)
+    reader, source = Read.model_construct(profile=profile, **options), as_source(path)
+    if isinstance(source, Frame):
+        raise InputError("this frame has been read already")
+    (samples,) = reader.frames(source, frame)
     levels = Levels.model_construct(black=black, white=white)
     return levels.apply(linearize(samples), silent).replace(history=READ_STAGES)

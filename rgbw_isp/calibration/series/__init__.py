@@ -1,0 +1,1 @@
+"""Estimators that work on series of darks and flats, in the file's own counts."""

@@ -1,0 +1,1 @@
+"""Calibrating a real sensor from its shots, and measuring what it delivers."""
