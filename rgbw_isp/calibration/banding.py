@@ -116,7 +116,7 @@ def _sigma(spectra: _Spectra, least: float, most: float) -> Estimate[float] | No
     terms, weights = spectra.terms, _weights(spectra, most)
     sides = slice(len(terms) // 2), slice(len(terms) // 2, None)
     first, second = (_common(terms[side], weights[side], 1e3) for side in sides)
-    doubt = sum(1 / (weights[side].sum(0) + 1e-6) for side in sides)
+    doubt = np.sum([1 / (weights[side].sum(0) + 1e-6) for side in sides], 0)
     is_high = _STEPS[1:] > _WINDOW // 4
     clear = is_high & (doubt < min(2 * np.median(doubt[:, is_high]), 4 * most**2))
     if clear.sum() < 20:
@@ -145,8 +145,10 @@ def _line_banding(raw: RawImage, down: bool, ceiling: float) -> Estimate[Banding
     # Stripes far stronger than the noise are the scene's.
     most = 3 * float(np.sqrt(table @ [1, level]).max()) + 1e-4
     sigma = _sigma(_spectra(raw, down, starts, _SCREENED_SEGMENTS, ceiling), least, most)
-    if sigma is None or not sigma.value:
-        return sigma and Estimate(Banding(offsets, 0.0), sigma.error)
+    if sigma is None:
+        return None
+    if not sigma.value:
+        return Estimate(Banding(offsets, 0.0), sigma.error)
 
     starts = np.linspace(0, last, -(-2 * last // _WINDOW) + 1).astype(int)
     spectra = _spectra(raw, down, starts, _MOST_SEGMENTS, ceiling)

@@ -86,7 +86,7 @@ def estimate_site_pattern(raw: RawImage, ceiling: float, with_crosstalk: bool) -
     # Fine stripes in the scene look like a pattern, so blocks rougher than noise hardly count.
     read, shot = raw.noise_table[raw.layout.used].mean(0)
     variance = total(read + shot * level.clip(min=0)) + 1e-12
-    power, pattern = total(level * level), 0
+    power, pattern = total(level * level), np.zeros((side, side), np.float32)
     # The second round weighs the blocks by what the first one's gains leave in them.
     for allowed in (_USUAL_PATTERN, _USUAL_PATTERN / 2):
         roughness = total((rest - level * pattern) ** 2) + 1e-8 * power + 1e-12

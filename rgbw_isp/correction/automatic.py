@@ -85,7 +85,8 @@ def even_out_sites(raw: RawImage, ceiling: float, gains: bool, crosstalk: bool) 
 
 def remove_banding(raw: RawImage, ceiling: float) -> Corrected:
     """Offsets of whole rows and columns. The facts are their standard deviations."""
-    area, facts, offsets = picture_area(raw), {}, []
+    area, offsets = picture_area(raw), []
+    facts: dict[str, Fact] = {}
     names = ("row_banding", area.height), ("column_banding", area.width)
     for (name, size), found in zip(names, estimate_banding(raw, area, ceiling), strict=True):
         facts |= _reported(name, found, found and found.value.sigma)

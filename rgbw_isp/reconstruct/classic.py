@@ -16,6 +16,7 @@ _HUE_SIGMA, _HUE_CELL = 0.75, 4
 # The colour sites alone give false colours of up to about this share of the grey that saturates W.
 _FALSE_COLOR = 0.4
 _LEAST_HUE = 1e-4
+_GREEN = np.array([0, 1, 0], np.float32)
 
 
 def _saturated_sites(raw: RawImage, cast: np.ndarray) -> mosaic_image.SaturatedSites | None:
@@ -36,7 +37,7 @@ def _saturated_sites(raw: RawImage, cast: np.ndarray) -> mosaic_image.SaturatedS
 def classic(raw: RawImage, settings: Settings, progress: Progress) -> np.ndarray:
     raw = with_cut_restored(raw)
     # Sites that see no visible light are missing, and are filled in as if they were green ones.
-    responses = np.where(raw.responses.any(1, keepdims=True), raw.responses, np.float32([0, 1, 0]))
+    responses = np.where(raw.responses.any(1, keepdims=True), raw.responses, _GREEN)
     if (responses.sum(1) <= 0).any():
         raise InputError("the classic method needs filter responses whose sums are positive")
     # It takes detail to be grey, which it is only after white balance.

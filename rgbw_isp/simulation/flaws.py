@@ -111,9 +111,9 @@ class Flaws(Parameters):
         red, green, blue = np.moveaxis(rgb.clip(min=0), -1, 0)
         leaves = np.clip(4 * (green - blue) / (red + green + blue + 1e-6) - 0.55, 0, 1)
         leaves *= np.clip(3 * (green - red) / (green + red + 1e-6), 0, 1)
-        places = [np.arange(size) / _PATCH for size in green.shape]
-        grid = self._fixed(_Stream.INFRARED).random((*(int(at[-1]) + 2 for at in places), 1))
-        elsewhere = _INFRARED_ELSEWHERE * interpolate(grid, *places)[..., 0]
+        rows, columns = (np.arange(size) / _PATCH for size in green.shape)
+        grid = self._fixed(_Stream.INFRARED).random((int(rows[-1]) + 2, int(columns[-1]) + 2, 1))
+        elsewhere = _INFRARED_ELSEWHERE * interpolate(grid, rows, columns)[..., 0]
         return (self.infrared * green * (leaves + (1 - leaves) * elsewhere)).astype(np.float32)
 
     def collected(self, ideal: RawImage, rgb: np.ndarray) -> RawImage:
