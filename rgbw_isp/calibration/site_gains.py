@@ -11,6 +11,7 @@ import numpy as np
 
 from rgbw_isp.calibration.blocks import aligned_blocks, filter_means
 from rgbw_isp.calibration.estimate import Estimate
+from rgbw_isp.model.layouts import WHITE
 from rgbw_isp.model.raw_image import RawImage
 
 _MOST_BLOCKS, _LEAST_BLOCKS = 1000, 12
@@ -101,19 +102,29 @@ def estimate_site_pattern(raw: RawImage, ceiling: float, with_crosstalk: bool) -
         inflow = wide_level[:, :-2, 1:-1] + wide_level[:, 2:, 1:-1]
         inflow += wide_level[:, 1:-1, :-2] + wide_level[:, 1:-1, 2:]
         inflow -= _own_means(inflow, filters, filters)
-        # Only the part of it that no gains could explain is evidence.
         like_gains = _slope(weights * by_place(inflow * level), level_squares)[0]
-        telling = inflow - level * np.tile(like_gains, (side // period,) * 2)
-        squares = (weights * total(telling * telling)).ravel()
-        # On a Bayer array, all sites of a filter have the same neighbours.
-        if squares.sum() > 1e-4 * level_squares.sum():
-            share, error = map(float, _slope((weights * total(telling * rest)).ravel(), squares))
-            found = max(_SIGMAS * error, _LEAST_CROSSTALK) < share < _MOST_CROSSTALK
-            crosstalk = Estimate(share if found else 0.0, error)
+
+        def share_beyond(gains: np.ndarray) -> Estimate[float] | None:
+            """From the part of the inflow that a repeated block of gains does not explain."""
+            telling = inflow - level * np.tile(gains, (side // len(gains),) * 2)
+            squares = (weights * total(telling * telling)).ravel()
+            # On a Bayer array, all sites of a filter have the same neighbours.
+            if squares.sum() < 1e-5 * level_squares.sum():
+                return None
+            return Estimate(*map(float, _slope((weights * total(telling * rest)).ravel(), squares)))
+
+        # A scene of one hue cannot tell crosstalk from gains that repeat with the tile. Unless the
+        # scene's colours say otherwise, only gains that repeat every two sites are then allowed for.
+        quarters = like_gains.reshape(period // 2, 2, -1, 2).mean((0, 2))
+        strict, likely = share_beyond(like_gains), share_beyond(quarters)
+        if strict and likely:
+            share = likely if abs(likely.value - strict.value) < 3 * strict.error else strict
+            found = max(_SIGMAS * share.error, _LEAST_CROSSTALK) < share.value < _MOST_CROSSTALK
+            crosstalk = Estimate(share.value if found else 0.0, share.error)
             pattern = np.sum(weights * total((crosstalk.value * inflow) ** 2))
-            to_undo = crosstalk.value * float(
-                pattern**2 / (pattern**2 + (_FAINT * np.sum(weights * variance) + 1e-12) ** 2)
-            )
+            worth = pattern**2 / (pattern**2 + (_FAINT * np.sum(weights * variance) + 1e-12) ** 2)
+            # W passes its infrared on to the colours, which no colour matrix can take out again.
+            to_undo = crosstalk.value * (1 if WHITE in raw.layout.used else float(worth))
             rest -= to_undo * inflow
 
     excess, errors = _slope(weights * by_place(rest * level), level_squares)

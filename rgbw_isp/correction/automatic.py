@@ -144,7 +144,7 @@ def corrected(raw: RawImage, ceiling: float = np.inf) -> RawImage:
     raw = raw.replace(noise=raw.noise or estimate_noise(raw))
     raw = repair_defects(raw, DEFECT_THRESHOLD).raw
     raw = mark_black_cut(raw).raw
-    raw = even_out_sites(raw, ceiling, gains=True, crosstalk=True).raw
     raw = remove_banding(raw, ceiling).raw
+    raw = even_out_sites(raw, ceiling, gains=True, crosstalk=True).raw
     raw = separate_infrared(raw, ceiling).raw
     return match_white(raw, ceiling, may_refit=False).raw

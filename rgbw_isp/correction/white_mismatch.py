@@ -4,6 +4,8 @@ W is multiplied by a smooth gain: the ratio of the W that the colour sites predi
 is interpolated at those same sites. Both see the same detail, so that cancels.
 """
 
+import functools
+
 import numpy as np
 
 from rgbw_isp.calibration.white_mismatch import WhiteMismatch
@@ -38,7 +40,8 @@ def with_white_matched(raw: RawImage, mismatch: WhiteMismatch, ceiling: float) -
     side, table = 2 if sigma < 4 else 4, raw.noise_table
     mix = np.zeros((1, len(table)))
     mix[0, :WHITE] = raw.responses[WHITE]
-    (gains,) = mosaic_image.guide_ratios(
+    ratios = functools.partial(
+        mosaic_image.guide_ratios,
         raw.samples,
         raw.indices,
         WHITE,
@@ -47,14 +50,17 @@ def with_white_matched(raw: RawImage, mismatch: WhiteMismatch, ceiling: float) -
         sigma=np.sqrt((sigma / side) ** 2 - 0.25),  # the cells themselves blur by half a side
         floor=0.01 * mismatch.level + 0.3 * np.sqrt(table[WHITE, 0]) + 1e-9,
         prior=mismatch.gain / mix.sum(),
-        high=ceiling,
     )
+    (gains,) = ratios(high=ceiling)
+    saturated = np.flatnonzero(raw.bounds is not None and raw.bounds > 0)
+    if len(saturated):
+        # Clipped samples of W are too low, so the gain that they give is an upper limit.
+        np.minimum(gains, ratios()[0], out=gains)
     np.clip(gains, mismatch.gain / _MOST_GAIN, mismatch.gain * _MOST_GAIN, out=gains)
     samples = mosaic_image.rescale_filter(raw.samples, raw.indices, WHITE, 0, gains, side)
-    if raw.bounds is not None:
-        # No gain can be measured at a saturated site, so its bound is that of a low one.
-        lowest = mismatch.gain * np.exp(-2 * mismatch.size)
-        np.multiply(raw.samples, np.float32(lowest), out=samples, where=raw.bounds > 0)
+    # No gain can be measured at a saturated site, so its bound is that of a low one.
+    lowest = raw.samples.flat[saturated] * mismatch.gain * np.exp(-2 * mismatch.size)
+    samples.flat[saturated] = np.minimum(samples.flat[saturated], lowest)
     table[WHITE] *= mismatch.gain**2, mismatch.gain
     noise = Noise(np.sqrt(table[:, 0]).tolist(), table[:, 1].tolist())
     return raw.replace(samples=samples, noise=noise, white_doubt=_SHARE_LEFT * mismatch.size)

@@ -81,13 +81,13 @@ class CorrectReadout(Stage):
         frame, ceiling = with_noise(frame), frame.ceiling
         if self.black_cut:
             frame = _after(frame, automatic.mark_black_cut(frame.raw))
+        if self.banding:
+            frame = _after(frame, automatic.remove_banding(frame.raw, ceiling))
         # A camera's colour calibration has its crosstalk in it already.
         crosstalk = self.crosstalk and not frame.sensor.calibrations
         if self.site_gains or crosstalk:
             evened = automatic.even_out_sites(frame.raw, ceiling, self.site_gains, crosstalk)
             frame = _after(frame, evened)
-        if self.banding:
-            frame = _after(frame, automatic.remove_banding(frame.raw, ceiling))
         return frame
 
 
