@@ -35,9 +35,9 @@ def folded_loss(rgb, raw, response):
 def contenders(operation, rgb, raw, cfa):
     """Our call, then the plain forms, each of which is given its per-site tables ready made."""
     response = torch.empty_like(rgb[:1]).copy_(cfa.responses[cfa.indices.long()].permute(2, 0, 1))
-    weight = torch.tensor(WEIGHTS, device=rgb.device)[cfa.indices.long()]
     if operation == "mosaic":
         return (mosaic, cfa), [(dense_mosaic, response)]
+    weight = torch.tensor(WEIGHTS, device=rgb.device)[cfa.indices.long()]
     folded = folded_loss, raw * weight.sqrt(), response * weight.sqrt()
     return (mosaic_loss, raw, cfa, WEIGHTS), [(dense_loss, raw, response, weight), folded]
 

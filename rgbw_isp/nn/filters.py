@@ -34,8 +34,9 @@ class _Taps(NamedTuple):
 def _axis_filter(taps: _Taps, size: int, transposed: bool) -> kernels.AxisFilter:
     targets, k = np.indices((size * taps.up // taps.down, len(taps.weights)))
     sources = ((targets * taps.down + taps.start + k) // taps.up).clip(0, size - 1)
-    ends = (sources, targets) if transposed else (targets, sources)
-    return kernels.AxisFilter.from_entries(*ends, np.array(taps.weights)[k])
+    if transposed:
+        targets, sources = sources, targets
+    return kernels.AxisFilter.from_entries(targets, sources, np.array(taps.weights)[k])
 
 
 class _Filter(torch.autograd.Function):

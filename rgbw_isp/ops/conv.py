@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from rgbw_isp.native import conv as winograd
 from rgbw_isp.ops.library import define_op, has_plain_memory, is_exporting, try_shortcut
@@ -42,9 +43,9 @@ def _plain_gradients(
     gradient: Tensor, image: Tensor, weight: Tensor, slope: float, padding: int
 ) -> tuple[Tensor, ...]:
     """By the image, the weight and the bias, from ops that have gradients of their own."""
-    by_active = torch.nn.grad.conv2d_input(image.shape, weight, gradient, padding=padding)
+    by_active = conv2d_input(image.shape, weight, gradient, padding=padding)
     active = functional.leaky_relu(image, slope)
-    by_weight = torch.nn.grad.conv2d_weight(active, weight.shape, gradient, padding=padding)
+    by_weight = conv2d_weight(active, weight.shape, gradient, padding=padding)
     return torch.where(image > 0, by_active, slope * by_active), by_weight, gradient.sum((0, 2, 3))
 
 
