@@ -8,11 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from samples import photo
 
-from rgbw_isp import evaluate, simulate, write_raw
+from rgbw_isp import SensorProfile, evaluate, simulate, write_profile, write_raw
 
 distributed = pytest.importorskip("distributed")
 
@@ -66,7 +67,8 @@ def test_process_survives_a_killed_worker(run, cluster):
     for seed in range(16):
         write_raw(f"in/{seed}.tiff", simulate(photo(256, 320), seed=seed))
     write_raw("flat.tiff", simulate(photo(256, 320) * 0 + 0.5, noise="none"))
-    line = "process in --method fast --flat flat.tiff -o"
+    write_profile("s.profile", SensorProfile(noise=0.03, defects=np.eye(256, 320, dtype=bool)))
+    line = "process in --method fast --flat flat.tiff --profile s.profile -o"
     run_and_kill_a_worker(cluster, f"{line} there", "there")
     assert run(f"{line} here")[0] == 0
     for seed in range(16):

@@ -188,18 +188,22 @@ def test_options_beat_it(run, files):
     assert {changed[key] for key in ("noise", "white_response", "white_balance")} == {"estimate"}
 
 
-def test_the_shots_own_white_balance_beats_the_charts(tmp_path, profile, shot):
+def test_its_white_balance_beats_the_files_with_a_note(tmp_path, caplog, profile, shot):
     frame = read_raw(shot, cfa="kodak", black=256, white=3900)
     write_raw(tmp_path / "a.tif", frame.with_shot(neutral=np.array([0.8, 1, 0.4])))
     pipeline = CLASSIC.configure(read={"profile": profile})
-    assert pipeline.run(tmp_path / "a.tif").facts["white_balance"] == ([1.25, 1, 2.5], "file")
-    forced = pipeline.configure(white_balance={"gains": "profile"})
-    assert forced.run(tmp_path / "a.tif").facts["white_balance"].source == "profile"
+    assert pipeline.run(tmp_path / "a.tif").facts["white_balance"].source == "profile"
+    assert "--white-balance file" in caplog.text
+    as_shot = pipeline.configure(white_balance={"gains": "file"})
+    assert as_shot.run(tmp_path / "a.tif").facts["white_balance"] == ([1.25, 1, 2.5], "file")
 
 
 def test_another_size_is_refused(run, files):
     code, _, errors = run("process plain.tif --profile lab/s.profile -o a.png")
     assert code == 1 and "plain.tif: the profile is for a sensor of 128x96" in errors
+    Path("b.raw").write_bytes(bytes(30_000))
+    errors = run("process b.raw --profile lab/s.profile -o a.png")[2]
+    assert "b.raw: " in errors and "The profile is for dumps of 128x96" in errors
 
 
 def test_clipped_samples_stay_clipped(sensor, profile):

@@ -93,8 +93,8 @@ def _on_scale_of(file: RawFile, profile: SensorProfile) -> SensorProfile:
     factor = (now[1] - now[0]) / (before[1] - before[0])
     shift, black, white = now[0] - factor * before[0], profile.black, profile.white
     if black is not None:
-        block, *lines = (None if part is None else part * factor for part in black)
-        black = BlackLevel(block + shift, *lines)
+        lines = (None if part is None else part * factor for part in black[1:])
+        black = BlackLevel(black.block * factor + shift, *lines)
     white = None if white is None else np.multiply(white, factor) + shift
     return with_spreads_scaled(profile, factor).replace(black=black, white=white)
 

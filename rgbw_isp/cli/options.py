@@ -68,7 +68,7 @@ _PANEL_ROWS: dict[str, list[tuple[str, str, str | None, str]]] = {
     ],
     "Colour": [
         ("white_balance", "white_balance.gains", "GAINS",
-         "shot (default: the file's, else the profile's, else auto), profile, auto, none, R,G,B."),
+         "shot (default: the profile's, else the file's, else auto), file, auto, none, R,G,B."),
         ("color_matrix", "color_matrix.matrix", "9 NUMBERS",
          "From balanced sensor RGB to linear sRGB, row by row."),
         ("chart", "color_matrix.chart", "auto|X,Y,...",

@@ -88,7 +88,7 @@ class _Writer:
             ("gain_maps", descriptions.describe_gain_map),
             ("other_gains", self.profile),
         ):
-            keys[name] = list(map(describe, getattr(profile, name) or ())) or None  # type: ignore[arg-type]
+            keys[name] = list(map(describe, getattr(profile, name) or ())) or None
         return {name: value for name, value in keys.items() if value is not None}
 
 

@@ -26,8 +26,9 @@ def _figures(profile: SensorProfile) -> Iterator[tuple[str, Figure]]:
         yield "Shading: the light as a share of the centre's", shading
     for chart in (profile.measured or {}).get("charts", ()):
         colors = np.array(chart["patches"])
-        errors = np.where(chart["usable"], delta_e(colors, reference_colors()), None)
-        yield f"Chart patches of {chart['file']}", plots.patch_plot(colors, errors.tolist())
+        pairs = zip(delta_e(colors, reference_colors()), chart["usable"], strict=True)
+        errors = [error if is_usable else None for error, is_usable in pairs]
+        yield f"Chart patches of {chart['file']}", plots.patch_plot(colors, errors)
 
 
 def report_page(profile: SensorProfile) -> str:

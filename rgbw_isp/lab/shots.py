@@ -63,10 +63,14 @@ def places_of(shots: Any, kind: str) -> list[Place]:
 def _read_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """The next item is made on another thread while the caller works on this one."""
     context = contextvars.copy_context()  # so that its notes reach the caller
+
+    def following() -> Item | None:
+        return context.run(lambda: next(items, None))
+
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(context.run, next, items, None)
+        coming = thread.submit(following)
         while (item := coming.result()) is not None:
-            coming = thread.submit(context.run, next, items, None)
+            coming = thread.submit(following)
             yield item
 
 

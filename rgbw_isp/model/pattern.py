@@ -49,4 +49,5 @@ class FixedPattern(NamedTuple):
     def scaled(self, factor: float) -> "FixedPattern":
         if factor == 1:
             return self
-        return self._make(None if part is None else part * np.float32(factor) for part in self)
+        parts = (None if part is None else part * np.float32(factor) for part in self)
+        return FixedPattern(*parts)

@@ -99,7 +99,7 @@ def check_darks(darks: Sequence[Exposure], sampling: Sampling) -> None:
     _check_unlit(_check_alike(darks, sampling, step), sampling, step)
 
 
-def _before_cut(values: np.ndarray, step: int) -> tuple[float, float]:
+def _before_cut(values: np.ndarray, step: float) -> tuple[float, float]:
     """The mean and sigma of the normal noise that would give these values when cut off at 0."""
     from scipy.optimize import brentq
     from scipy.special import ndtr, ndtri
@@ -140,8 +140,10 @@ def measure_darks(darks: Sequence[Exposure], total: np.ndarray, sampling: Sampli
     mean = sampling.of(total)
     # Each frame's own level is left out, as in EMVA 1288.
     errors = [error - error.mean() for error in (dark.sample - mean for dark in darks[:64])]
-    variance = sum(error * error for error in errors) / np.float32(len(errors))
-    variance *= count / max(count - 1, 1)
+    variance = np.zeros_like(mean)
+    for error in errors:
+        variance += error * error
+    variance *= count / max(count - 1, 1) / len(errors)
     steady = _steady_sites(mean, variance, step)
     levels = sampling.filter_means(mean, steady)
 

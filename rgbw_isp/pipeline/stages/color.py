@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.limits import check_magnitude
+from rgbw_isp.base.notes import note
 from rgbw_isp.base.parameters import AnyCase, Typed
 from rgbw_isp.base.progress import Progress
 from rgbw_isp.calibration.resolver import resolve
@@ -35,30 +36,37 @@ def shot_gains(frame: Frame) -> np.ndarray | None:
     return None if neutral is None else neutral.max() / neutral
 
 
+def _note_other_light(ratios: np.ndarray) -> None:
+    if ratios.max() > 1.2 * ratios.min():
+        note(
+            "the profile's white balance is used, but the file states another. If this shot had "
+            "another light than the chart, pass --white-balance file"
+        )
+
+
 class WhiteBalance(Stage):
-    """Multiply R, G and B by `gains`. "shot" takes the file's, else the profile's, else "auto"."""
+    """Multiply R, G and B by `gains`. "shot" takes the profile's, else the file's, else "auto"."""
 
     accepts = (Kind.SENSOR_RGB,)
     changes_color = True
 
     gains: Annotated[
         tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-        | Literal["shot", "profile", "auto", "none"],
+        | Literal["shot", "file", "auto", "none"],
         Typed,
-    ] = Field("shot", description="shot, profile, auto, none, or three positive gains (R,G,B)")
+    ] = Field("shot", description="shot, file, auto, none, or three positive gains (R,G,B)")
 
     def chosen(self, frame: Frame, estimate: Callable[[], Any]) -> Fact:
         gains, source = self.given("gains")
-        told = {"shot": None, "profile": None, "auto": None, "none": (1, 1, 1)}.get(gains, gains)
-        from_file = shot_gains(frame) if gains == "shot" else None
-        # The light belongs to the shot, so here alone the file beats the profile.
-        wants_profile = gains in ("shot", "profile") and from_file is None
-        neutral = frame.sensor.neutral if wants_profile else None
-        if gains == "profile" and neutral is None:
-            raise InputError("only a profile from charts under one light has a white balance")
+        told = {"shot": None, "file": None, "auto": None, "none": (1, 1, 1)}.get(gains, gains)
+        from_file = shot_gains(frame) if gains in ("shot", "file") else None
+        neutral = frame.sensor.neutral if gains == "shot" else None
+        from_profile = None if neutral is None else neutral.max() / neutral
+        if from_file is not None and from_profile is not None:
+            _note_other_light(from_file / from_profile)
         return resolve(
             Fact(told, source),
-            Fact(None if neutral is None else 1 / neutral, "profile"),
+            Fact(from_profile, "profile"),
             Fact(from_file, "file"),
             estimate=estimate,
             assumed=(1, 1, 1),

@@ -132,7 +132,13 @@ class Read(Stage):
         if stored and (isinstance(source, np.ndarray) or source.suffix.lower() == ".npy"):
             stored = stored._replace(stride=None, offset=0)
         form = self._headerless(stored)
-        file = open_samples(source, form.value)
+        try:
+            file = open_samples(source, form.value)
+        except InputError as error:
+            if not (stored and form.source == "profile" and "--size" in str(error)):
+                raise
+            size = f"{stored.width}x{stored.height}"
+            raise InputError(f"{error}. The profile is for dumps of {size}") from None
         if not self.keep_location:
             exif = dataclasses.replace(file.shot.exif, location={})
             file = dataclasses.replace(file, shot=dataclasses.replace(file.shot, exif=exif))
