@@ -52,7 +52,10 @@ class BurstFront {
     for (int c = 0; c < 3; ++c) pull[c] = factor * sum(6 + c, y, x, site) * inverse;
     solve_symmetric(ridged, pull, solved);
 
-    for (int c = 0; c < 3; ++c) put(2 * pull[c]);
+    for (int c = 0; c < 3; ++c) {
+      const Floats smooth = smooth_[c].enlarged(y, x, site / 2, site % 2);
+      put(2 * smooth / (magnitude(smooth) + 2 * contrast) - 1);
+    }
     for (int c = 0; c < 3; ++c) put(0.5f * solved[c]);
     for (int n = 0; n < 6; ++n) put(3 * matrix[n] - 1.f / 3);
     for (int c = 0; c < 3; ++c) put(0.4f * detail(c, y, x, site) * inverse);

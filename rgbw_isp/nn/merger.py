@@ -33,13 +33,14 @@ def _describe(estimate: Tensor, evidence: Evidence, merged_before: bool) -> _Sca
     # No pixel may outweigh its neighbours more than a few times, or the feedback would diverge.
     scale = 1 / (1 / enlarge(variance) + 0.25 * precision)
     matrix, pull = matrix * scale, pull * scale
-    detail = estimate - enlarge(gaussian_blur(halve(estimate), 0.8))
+    smooth = enlarge(gaussian_blur(halve(estimate), 0.8))
+    detail = estimate - smooth
     spread = (pull.square() + _DETAIL_SHARE * detail.square()).sum(1, keepdim=True)
     contrast = enlarge((gaussian_blur(halve(spread), 1.2) + variance).sqrt())
     pull = pull / contrast
     solved = solve_symmetric(torch.cat([matrix[:, :3] + _RIDGE, matrix[:, 3:]], 1), pull)
     inputs = [
-        2 * pull,
+        2 * smooth / (smooth.abs() + 2 * contrast) - 1,  # a colour near zero has no room for detail
         0.5 * solved,
         3 * matrix - 1 / 3,
         0.4 * detail / contrast,

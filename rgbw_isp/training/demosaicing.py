@@ -35,7 +35,7 @@ MODELS: dict[str, tuple[dict[str, Any], int]] = {
     "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 8000),
 }
 _FEATURE_LIMIT = 8
-_PEAK_RATE, _PEAK_RATE_FROM_WEIGHTS = 0.005, 0.002
+_PEAK_RATE, _PEAK_RATE_FROM_WEIGHTS = 0.005, 0.003
 _WEIGHT_DECAY = 0.02
 _WARM_UP_STEPS = 100
 _COOLING_SHARE = 0.85
