@@ -4,7 +4,8 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Sequence
+import weakref
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,6 +106,9 @@ class Tile:
         return f"{names[0]} ({self.letters})" if names else self.letters
 
 
+_DRAWN: MutableMapping[object, np.ndarray] = weakref.WeakValueDictionary()
+
+
 @dataclass(frozen=True)
 class RandomLayout:
     """Filters in the given ratio, to within one site, at places that the seed decides."""
@@ -134,10 +138,11 @@ class RandomLayout:
         random_cfa.fill(queue, address, size, window, self.ratio, seed, self.stratified)
 
     def indices(self, height: int, width: int) -> np.ndarray:
-        indices = np.empty((height, width), np.uint8)
-        self.fill(
-            native.cpu_queue(), indices.ctypes.data, (height, width), Box(0, 0, height, width)
-        )
+        """Frames that are in memory together, as a burst's are, share one array."""
+        if (indices := _DRAWN.get((self, height, width))) is None:
+            indices, whole = np.empty((height, width), np.uint8), Box(0, 0, height, width)
+            self.fill(native.cpu_queue(), indices.ctypes.data, (height, width), whole)
+            _DRAWN[self, height, width] = indices
         return indices
 
     def __str__(self) -> str:

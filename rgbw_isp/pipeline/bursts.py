@@ -26,6 +26,7 @@ from rgbw_isp.reconstruct.burst.survey import Look, best_reference, look_at, rel
 
 _SURVEYED_FRAMES = 16  # of a video, for its hot sites
 _FRAMES_THAT_SHOW_DEFECTS = 4  # in their mean, better than any one of them does
+_SAME_NOISE = 0.1  # frames that differ less in exposure share the reference's estimate of the noise
 _KEPT_BYTES = 400 * 2**20  # of a video's corrected frames, which the next windows need again
 
 
@@ -79,7 +80,7 @@ class Burst:
         defects.flat[self.hot_sites] = True
         return frame.with_sensor(defects=defects)
 
-    def corrected(self, entry: Entry, like: Frame) -> Frame:
+    def corrected(self, entry: Entry, exposure: float, like: Frame) -> Frame:
         """A companion of the frame `like`."""
         stages = self.stages
         if len(self.entries) >= _FRAMES_THAT_SHOW_DEFECTS:
@@ -89,6 +90,8 @@ class Burst:
             ]
         with entry.named():
             frame = _with_filters_of(self.with_hot_sites(entry.read()), like)
+            if abs(exposure - 1) < _SAME_NOISE and frame.has_layout and frame.noise is None:
+                frame = frame.with_raw(noise=like.noise)
             return final_frame(stages, frame, silent)
 
 
@@ -107,10 +110,11 @@ def _into_one(burst: Burst, stage: Merge) -> Iterator[Frame]:
         chosen = Fact(best_reference(burst.looks, exposures), "estimate")
     elif chosen.value >= count:
         raise InputError(f"there is no frame {chosen.value}: the frames are 0 to {count - 1}")
+    ratios = enumerate(zip(burst.entries, exposures / exposures[chosen.value], strict=True))
     companions = tuple(
-        Companion(n, exposures[n] / exposures[chosen.value], functools.partial(burst.corrected, e))
-        for n, e in enumerate(burst.entries)
-        if n != chosen.value
+        Companion(number, ratio, functools.partial(burst.corrected, entry, ratio))
+        for number, (entry, ratio) in ratios
+        if number != chosen.value
     )
     frame = burst.with_hot_sites(burst.entries[chosen.value].read())
     frame = frame.replace(companions=companions).with_shot(frames=1, number=chosen.value)
@@ -132,7 +136,7 @@ def _each_with_neighbours(
     def corrected(number: int, first: int, like: Frame) -> Frame:
         for passed in [n for n in kept if n < first]:
             del kept[passed]
-        frame = kept.get(number) or burst.corrected(entries[number], like)
+        frame = kept.get(number) or burst.corrected(entries[number], 1, like)
         if len(kept) * frame.pixels.nbytes < _KEPT_BYTES:
             kept[number] = frame
         return frame
