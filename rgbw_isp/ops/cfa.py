@@ -166,7 +166,7 @@ class CFA:
         """Any name or tile that `--cfa` takes, "random" and "stratified" included."""
         _check_size(height, width)
         layout = parse_layout(name, seed)
-        indices = torch.as_tensor(layout.indices(height, width), device=device)
+        indices = torch.tensor(layout.indices(height, width), device=device)
         table = _table(layout.filters, None, white_response)
         if isinstance(layout, Tile):
             pattern = patterns.tile_pattern(layout.block)
