@@ -83,6 +83,15 @@ def test_any_finite_samples_give_colours_near_their_range(method):
         assert abs(rgb).max() < 3 * raw.max()
 
 
+def test_the_fit_does_not_lift_a_black_that_was_cut_off():
+    light = photo() ** 2.2 * np.linspace(0, 0.03, 160, dtype="f4")[:, None]
+    frame = simulate(light, "kodak", "0.006/0.0005", encoding="linear")
+    cut = frame.with_pixels(frame.data.clip(min=0))
+    pipelines = (Pipeline().configure(demosaic={"effort": effort}) for effort in (0, 1))
+    unfitted, fitted = (cpsnr(light, p.run(cut, until="demosaic").data) for p in pipelines)
+    assert fitted > unfitted - 0.2
+
+
 def test_a_strong_cast_is_balanced_before_the_network():
     cast, light = np.float32([1, 1, 0.3]), photo() ** 2.2
     frame = simulate(light * cast, "kodak", "0.001/0.0003", encoding="linear")

@@ -43,6 +43,11 @@ def _crop(planes: list[Tensor], side: int, rng: np.random.Generator) -> list[Ten
     return [turn(plane[..., top : top + side, left : left + side], symmetry) for plane in planes]
 
 
+def _cuts_off(sites: Sites) -> Tensor:
+    """Whether each crop has samples that the sensor cut off at black."""
+    return (sites.bound < 0).any((1, 2, 3), keepdim=True)
+
+
 def _simulated(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor]:
     side = min(round(CROP / rng.uniform(*_SHRINK)), *patch.estimate.shape[2:])
     (piece,) = _crop([patch.estimate], side, rng)
@@ -50,8 +55,9 @@ def _simulated(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor]:
     sites = Sites(*_crop(list(patch.sites), CROP, rng))
     signal = sites.sense(truth)
     # The bounds belong to another place's light. A saturated site is simply measured here.
-    raw, unbounded = signal + sites.noise(signal, rng), torch.zeros_like(signal)
-    return sites._replace(raw=raw, bound=unbounded), truth
+    raw = signal + sites.noise(signal, rng)
+    cut = _cuts_off(sites) & (raw < 0)
+    return sites._replace(raw=raw * ~cut, bound=-cut.float()), truth
 
 
 def _recorrupted(patch: _Patch, rng: np.random.Generator) -> tuple[Sites, Tensor, Tensor, Tensor]:
@@ -72,6 +78,8 @@ def _trust(sites: Sites, signal: Tensor) -> Tensor:
     """How far each sample is worth learning. A bound is not, and neither is W's mismatch."""
     variance = sites.variance(signal) + 1e-20
     exact = sites.response.any(1, keepdim=True) & (sites.bound == 0)
+    # Where noise is cut off at black, the samples that are left are too bright.
+    exact &= ~_cuts_off(sites) | (signal > 3 * variance.sqrt())
     return exact * variance / (variance + (sites.doubt * signal) ** 2)
 
 
