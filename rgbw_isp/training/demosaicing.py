@@ -30,9 +30,9 @@ from rgbw_isp.training.textures import read_photographs
 
 # Each network's arguments, and the steps of a run that does not give them.
 MODELS: dict[str, tuple[dict[str, Any], int]] = {
-    "demosaicer": ({"width": 64, "blocks": 8, "coarse_width": 128, "coarse_blocks": 3}, 22000),
-    "fast": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 2}, 16000),
-    "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 8000),
+    "demosaicer": ({"width": 64, "blocks": 6, "coarse_width": 96, "coarse_blocks": 2}, 37000),
+    "fast": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 2}, 30000),
+    "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 10000),
 }
 _FEATURE_LIMIT = 8
 _PEAK_RATE, _PEAK_RATE_FROM_WEIGHTS = 0.005, 0.003
