@@ -14,7 +14,7 @@ from rgbw_isp import CFA, Mosaic, mosaic, mosaic_adjoint, mosaic_loss
 SHAPES = [
     *((width, 1 + width % 16, 1 + width) for width in (1, 3, 4, 7, 8, 15, 16, 17, 32)),
     *((35, filters, 3 + filters % 2) for filters in (17, 18, 32, 33, 64, 65, 255)),
-    (2048 + 19, 25, 31),
+    (8192 + 19, 25, 31),
     (21, 2, 1),
     (5, 3, 2),
 ]

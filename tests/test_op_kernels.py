@@ -77,7 +77,7 @@ def test_aligned_images(backend, dtype, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("bands", "width"), [(3, 640), (3, 641), (31, 65)])
+@pytest.mark.parametrize(("bands", "width"), [(3, 320), (3, 321), (31, 32), (31, 33)])
 def test_images_that_are_written_past_the_cache(backend, layout, bands, width):
     rgb, raw, cfa = twins.problem(2, 549, width, bands=bands, device=backend)
     rgb, results = rgb.contiguous(memory_format=layout).requires_grad_(), []

@@ -30,7 +30,7 @@ class BandRunner {
   using Real = typename Format::Real;
   using V = Vector<Real>;
 
-  static constexpr int64_t kChunkSites = 2048, kValuesPerThread = 65536;
+  static constexpr int64_t kChunkSites = 8192, kValuesPerThread = 65536;
   // Planes are walked a few at a time: the hardware follows only so many streams.
   static constexpr int kPlanesAtOnce = 4;
   // Permuting one register for every 16 filters beats a load for each lane, up to this many.
@@ -52,6 +52,7 @@ class BandRunner {
         chunks_(args.batch * divide_up(args.sites, kChunkSites)),
         threads_(smaller<int64_t>(threads,
                                   divide_up(args.batch * args.sites * bands_, kValuesPerThread))),
+        streams_(is_streamed<Stored>(args.batch * args.sites * bands_)),
         row_size_(divide_up(args.interleaved ? bands_ : args.filters, kMaxFilters) * kMaxFilters),
         table_size_(row_size_ * (args.interleaved ? args.filters : bands_)),
         table_(table_size_) {
@@ -71,7 +72,8 @@ class BandRunner {
     } else if (args_.kernel == MosaicKernel::kAdjoint) {
       prefer_huge_pages(args_.rgb.data, plane_bytes * bands_);
       parallel_for(chunks_, threads_, [&](int64_t number) {
-        args_.interleaved ? spread_pixels(chunk(number)) : spread_planes(chunk(number));
+        if (!args_.interleaved) return spread_planes(chunk(number));
+        streams_ ? stream_pixels(chunk(number)) : spread_pixels(chunk(number));
       });
     } else {
       response_gradient();
@@ -142,11 +144,20 @@ class BandRunner {
     if (first < bands_) body(first, static_cast<int>(bands_ - first));
   }
 
+  // As `for_planes`, with the number of filters as a third argument. The loop is compiled twice,
+  // so that a table of one register is read without a branch.
+  template <class Body>
+  RGBW_LAMBDA void for_planes_and_filters(Body body) const {
+    const auto loop = [&](int filters) RGBW_LAMBDA {
+      for_planes([&](int64_t first, int planes) RGBW_LAMBDA { body(first, planes, filters); });
+    };
+    kPermutedFilters&& args_.filters <= kMaxFilters ? loop(kMaxFilters) : loop(args_.filters);
+  }
+
   void sense_planes(const Chunk chunk) const {
     const int64_t plane = args_.sites, row_size = row_size_;
-    const int filters = args_.filters;
     V sums[kChunkSites / kLanes] = {};
-    for_planes([&](int64_t first, int planes) RGBW_LAMBDA {
+    for_planes_and_filters([&](int64_t first, int planes, int filters) RGBW_LAMBDA {
       const Real* rows = table_ + first * row_size;
       const Stored* image = chunk.image + first * plane;
       for_vectors(0, chunk.sites, [&](int64_t site, int count) RGBW_LAMBDA {
@@ -166,10 +177,8 @@ class BandRunner {
 
   void spread_planes(const Chunk chunk) const {
     const int64_t plane = args_.sites, row_size = row_size_;
-    const int filters = args_.filters;
-    const bool streams =
-        args_.batch * plane * bands_ * int64_t{sizeof(Stored)} >= kLeastStreamedBytes;
-    for_planes([&](int64_t first, int planes) RGBW_LAMBDA {
+    const bool streams = streams_;
+    for_planes_and_filters([&](int64_t first, int planes, int filters) RGBW_LAMBDA {
       const Real* rows = table_ + first * row_size;
       Stored* image = chunk.image + first * plane;
       for_vectors(0, chunk.sites, [&](int64_t site, int count) RGBW_LAMBDA {
@@ -233,6 +242,21 @@ class BandRunner {
     });
   }
 
+  // Only aligned vectors can be streamed, so the pixels are first made in a small buffer.
+  void stream_pixels(const Chunk chunk) const {
+    constexpr int64_t kPixels = 128;
+    const Scratch<Stored> buffer(kPixels * bands_);
+    for (int64_t site = 0; site < chunk.sites; site += kPixels) {
+      const int64_t pixels = smaller(kPixels, chunk.sites - site);
+      spread_pixels({pixels, chunk.indices + site, buffer, chunk.raw + site});
+      Stored* target = chunk.image + site * bands_;
+      for_vectors(0, pixels * bands_, [&](int64_t value, int count) RGBW_LAMBDA {
+        store_or_stream(target + value, load<Stored>(buffer + value, count), count, true);
+      });
+    }
+    finish_streams();
+  }
+
   // What runs on into the next pixels is added to the padding of the filter's row.
   void correlate_pixels(const Chunk chunk, Real* sums) const {
     for_pixels(chunk, [&](int64_t site, auto each_vector) RGBW_LAMBDA {
@@ -287,6 +311,7 @@ class BandRunner {
   const MosaicArgs& args_;
   const int64_t bands_, chunks_;
   const int threads_;
+  const bool streams_;
   const int64_t row_size_, table_size_;
   Scratch<Real> table_;
   bool saw_bad_index_ = false;

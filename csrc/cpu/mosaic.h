@@ -32,7 +32,7 @@ class MosaicRunner {
       : args_(args),
         chunks_(args.batch * divide_up(args.sites, kChunkSites)),
         threads_(smaller<int64_t>(threads, divide_up(args.batch * args.sites, kSitesPerThread))),
-        streams_(args.batch * args.sites * 3 * int64_t{sizeof(Stored)} >= kLeastStreamedBytes) {
+        streams_(is_streamed<Stored>(args.batch * args.sites * 3)) {
     const Real* table = static_cast<const Real*>(args.table);
     for (int filter = 0; filter < args.filters; ++filter) {
       weights_.values[filter] = args.filter_weights[filter];

@@ -53,9 +53,12 @@ struct Float16 {
   }
 };
 
-// An image of this size would only push its own source out of the cache. Written past the cache,
-// its memory need not be read first, which halves the time.
-constexpr int64_t kLeastStreamedBytes = 8 << 20;
+// Whether an image of this many values is written past the cache. A large one would mostly push
+// its own source out, and streamed memory need not be read first, which halves the time.
+template <class T>
+RGBW_INLINE bool is_streamed(int64_t values) {
+  return kLanes > 4 && std::is_same_v<T, float> && values >= 1 << 20;
+}
 
 // As `store`, but with `streams` past the cache where it can. Call `finish_streams` afterwards.
 template <class T>
