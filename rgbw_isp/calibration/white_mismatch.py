@@ -46,7 +46,8 @@ def _shared_error(errors: np.ndarray) -> tuple[Estimate[float], float]:
     square = float(weights @ (shared - diagonal))
     error = 1.2 * float(np.linalg.norm(weights * diagonal))
     scatter = 2 * float(np.median(diagonal) / 0.455) ** 0.5
-    if square < max(_SIGMAS * error, _LEAST_MISMATCH**2):
+    # Points of light, which the filters sample unevenly, leave a part of the scatter shared.
+    if square < max(_SIGMAS * error, _LEAST_MISMATCH**2, (scatter / 2) ** 2):
         return Estimate(0.0, error**0.5), scatter
     return Estimate(square**0.5, error / (2 * square**0.5)), scatter
 
