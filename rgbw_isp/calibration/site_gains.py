@@ -114,7 +114,7 @@ def estimate_site_pattern(raw: RawImage, ceiling: float, with_crosstalk: bool) -
             return Estimate(*map(float, _slope((weights * total(telling * rest)).ravel(), squares)))
 
         # A scene of one hue cannot tell crosstalk from gains that repeat with the tile. Unless the
-        # scene's colours say otherwise, only gains that repeat every two sites are then allowed for.
+        # scene's colours say otherwise, only gains that repeat every two sites are allowed for.
         quarters = like_gains.reshape(period // 2, 2, -1, 2).mean((0, 2))
         strict, likely = share_beyond(like_gains), share_beyond(quarters)
         if strict and likely:
