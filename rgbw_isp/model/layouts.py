@@ -36,6 +36,7 @@ NAMED_TILES = {
     "gindele": "GR/BW",
     "yamagami": "BWRW/WGWG/RWBW/WGWG",
     "honda": "WWWW/WGWR/WWWW/WBWG",
+    "learned": "WWBW/BWRW/WBGW/WRWB",
     "rccb": "RW/WB",
     "cmy": "CY/YM",
 }
