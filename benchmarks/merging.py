@@ -122,9 +122,9 @@ def speed(data):
 
 
 def picture(data, path):
-    """One frame and eight, in light so low that white is 40 electrons."""
-    light = decode_srgb(read_photo(data / "kodak" / "05.png")[130:370, 240:560])
-    frames = shoot(shaken(light, 8, 8, 0), "random", 0, Noise(2 / 40, 1 / 40), encoding="linear")
+    """One frame and eight, in light so low that white is 100 electrons."""
+    light = decode_srgb(read_photo(data / "kodak" / "08.png")[100:372, 200:600])
+    frames = shoot(shaken(light, 8, 8, 0), "random", 0, Noise(2 / 100, 1 / 100), encoding="linear")
     eight_bits = Pipeline().configure(encode={"depth": "8"})
     crops = [merge(some, eight_bits, reference=0).data[INNER] for some in (frames[:1], frames)]
     gap = np.full((len(crops[0]), 4, 3), 255, np.uint8)

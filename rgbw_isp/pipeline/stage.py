@@ -26,6 +26,7 @@ class Stage(Parameters):
 
     >>> class Dim(Stage):
     ...     share: float = 0.5
+    ...
     ...     def apply(self, frame, progress):
     ...         return frame.with_pixels(frame.data * self.share)
     >>> Pipeline().insert_after("demosaic", Dim())["dim"].to_config()
