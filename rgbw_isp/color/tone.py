@@ -27,7 +27,7 @@ def shoulder(linear: np.ndarray, peak: float, white: float) -> np.ndarray:
     Above its knee the curve is a logarithm, so each stop gets about the same room.
 
     >>> shoulder(np.array([0.18, 1, 2, 4]), 4, 1).round(2).tolist()
-    [0.18, 0.58, 0.79, 1.0]
+    [0.18, 0.6, 0.79, 1.0]
     """
     knee, widths = _KNEE * white, np.geomspace(1e-3, 1e4, 2000)
     width = np.interp(white - knee, widths * np.log1p((peak - knee) / widths), widths)

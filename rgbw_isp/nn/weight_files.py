@@ -34,7 +34,7 @@ def shipped(name: str) -> Path:
 
 def write_weights(path: Path, weights: Weights) -> None:
     metadata = {"rgbw_isp": json.dumps(weights.description | {"version": FORMAT_VERSION})}
-    dense = {name: np.ascontiguousarray(array) for name, array in weights.arrays.items()}
+    dense = {name: np.asarray(array, order="C") for name, array in weights.arrays.items()}
     with atomic_write(path) as file:
         file.write(safetensors.numpy.save(dense, metadata))
 

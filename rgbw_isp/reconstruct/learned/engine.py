@@ -12,11 +12,13 @@ from rgbw_isp.native import network as engine
 from rgbw_isp.native.packing import PackedNetwork
 from rgbw_isp.reconstruct.tiles import Tile
 
+_BLIND = 1e-9  # a filter that passes less says nothing, and would overflow the table
+
 
 def site_table(raw: RawImage) -> np.ndarray:
     """For each filter, the scale of its samples and then what `Sites` says about its sites."""
     gain = np.abs(raw.responses).sum(1, keepdims=True)
-    scale = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
+    scale = np.divide(1, gain, out=np.zeros_like(gain), where=gain > _BLIND)
     read_variance, shot = np.hsplit(raw.noise_table, 2)
     doubt = raw.white_doubt * (np.arange(len(gain))[:, None] == WHITE)
     return np.hstack([scale, raw.responses * scale, read_variance * scale**2, shot * scale, doubt])
