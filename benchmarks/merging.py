@@ -1,6 +1,6 @@
 """Merging bursts of whole Kodak and McMaster images, with the motion and the noise not told.
 
-A case is "KIND CFA FRAMES METHOD". The kinds are `shaken`, `still`, `object` (a square of another
+A case is "KIND CFA FRAMES,FRAMES METHOD". Kinds are `shaken`, `still`, `object` (a square of another
 image crosses a shaken scene at 20 pixels a frame, and only its place in the reference is scored)
 and `bracket` (-2, 0 and +2 stops). --speed times commands on frames of 12 MP.
 """
@@ -41,15 +41,18 @@ def with_object(photo, count, seed):
     return scenes
 
 
-def burst_scores(photo, kind, cfa, count, method, seed):
-    """Of the reference alone, and of the merge."""
+def burst_scores(photo, kind, cfa, counts, method, seed):
+    """For each count of frames, of the reference alone and of the merge."""
+    count = max(counts)
     if kind == "object":
         scenes, region = with_object(photo, count, seed), OBJECT
     else:
         scenes, region = list(shaken(photo, count, 8 * (kind == "shaken"), seed)), INNER
     frames = shoot(scenes, cfa, seed)
-    results = (merge(f, method=method, reference=0, until="demosaic") for f in (frames[:1], frames))
-    return [cpsnr(scenes[0][region], result.data[region]) for result in results]
+    bursts = (frames[:count] for count in (1, *counts))
+    results = (merge(f, method=method, reference=0, until="demosaic") for f in bursts)
+    alone, *merged = (cpsnr(scenes[0][region], result.data[region]) for result in results)
+    return [score for together in merged for score in (alone, together)]
 
 
 def bracket_scores(photo, cfa, method, seed):
@@ -81,11 +84,11 @@ def bracket_scores(photo, cfa, method, seed):
     return scores
 
 
-def scores(path, kind, cfa, count, method):
+def scores(path, kind, cfa, counts, method):
     photo, seed = read_photo(path), int(path.stem) - 1
     if kind == "bracket":
         return bracket_scores(photo, cfa, method, seed)
-    return burst_scores(photo, kind, cfa, int(count), method, seed)
+    return burst_scores(photo, kind, cfa, list(map(int, counts.split(","))), method, seed)
 
 
 def quality(data, cases, every):
