@@ -1,6 +1,6 @@
 """Merging bursts of whole Kodak and McMaster images, with the motion and the noise not told.
 
-A case is "KIND CFA FRAMES,FRAMES METHOD". Kinds are `shaken`, `still`, `object` (a square of another
+A case is "KIND CFA FRAMES,... METHOD". Kinds are `shaken`, `still`, `object` (a square of another
 image crosses a shaken scene at 20 pixels a frame, and only its place in the reference is scored)
 and `bracket` (-2, 0 and +2 stops). --speed times commands on frames of 12 MP.
 """
