@@ -109,7 +109,7 @@ RGBW_INLINE Floats square_root(Floats value) {
 // Of positive, normal numbers, to about float32's precision.
 RGBW_INLINE Floats logarithm(Floats value) {
   // value = m * 2^exponent, with m within a factor of sqrt(2) of 1, where the series is quick.
-  const Ints exponent = ((Ints)value - 0x3f3504f3) >> 23;
+  const Ints exponent = (Ints)((Bits)value - 0x3f3504f3u) >> 23;
   const Floats m = (Floats)((Bits)value - ((Bits)exponent << 23));
   const Floats t = (m - 1) / (m + 1), square = t * t;
   const Floats series = 2 + square * (2.f / 3 + square * (2.f / 5 + square * (2.f / 7)));
