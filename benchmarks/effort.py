@@ -12,7 +12,7 @@ METHODS = "fast", *(f"dip@{effort}" for effort in (0, 0.25, 0.5, 1, 2, 4))
 
 def main():
     parser = data_parser(__doc__)
-    parser.add_argument("-o", "--output", type=Path, default=Path("docs/effort.png"))
+    parser.add_argument("-o", "--output", type=Path, default=Path("effort.png"))
     options = parser.parse_args()
     photos = [next(options.data.glob(f"{name}.*")) for name in PHOTOS]
     print_header("Method", "Core-seconds", "CPSNR")
