@@ -1,6 +1,7 @@
 """Interruptions, full disks and files that claim too much."""
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -41,7 +42,10 @@ def test_a_stopped_batch_leaves_whole_files_and_resumes(run, stop):
     Path("out/9.tif").write_bytes(old["9.tif"])
 
     command = [*COMMAND, *line.split(), "out", "--force"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    # A shell makes its background jobs ignore SIGINT, and their children would inherit that.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, preexec_fn=heed, **pipes) as process:
         process.stdout.readline()
         while not any(Path("out").glob(".*.part")):
             assert process.poll() is None
