@@ -1,5 +1,6 @@
 """Running work on other threads."""
 
+import contextvars
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -50,3 +51,17 @@ class Background(ThreadPoolExecutor):
                 return thread.submit(call, *args, **kwargs).result()
 
         return super().submit(on_new_thread)
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The next item is made on another thread while the caller works on this one."""
+    context = contextvars.copy_context()  # so that its notes reach the caller
+
+    def following() -> Item | None:
+        return context.run(lambda: next(items, None))
+
+    with Background() as reader:
+        coming = reader.submit(following)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(following)
+            yield item

@@ -83,6 +83,11 @@ def estimate_neutral(colors: np.ndarray) -> np.ndarray | None:
     return np.exp(centre)
 
 
+def limited_cast(color: np.ndarray) -> np.ndarray:
+    """With green at 1. Balancing a colour any further would make more of noise than of detail."""
+    return np.clip(color / color[1], 0.4, 1.2)
+
+
 def color_cast(raw: RawImage) -> np.ndarray:
     """A mosaic's mean colour, with green at 1, kept within what a white balance could be."""
     side = min(12, *raw.shape)
@@ -91,7 +96,7 @@ def color_cast(raw: RawImage) -> np.ndarray:
     color, _, rank, _ = np.linalg.lstsq(raw.responses[counts > 0], means[counts > 0])
     if rank < 3 or color[1] <= 0:
         return np.ones(3, np.float32)
-    return np.clip(color / color[1], 0.4, 1.2).astype(np.float32)
+    return limited_cast(color).astype(np.float32)
 
 
 def estimate_exposure(colors: np.ndarray) -> float:

@@ -13,7 +13,6 @@ from rgbw_isp.calibration.banding import estimate_banding
 from rgbw_isp.calibration.clipping import black_cut
 from rgbw_isp.calibration.defects import find_bad_lines, find_bad_sites
 from rgbw_isp.calibration.estimate import Estimate
-from rgbw_isp.calibration.noise import estimate_noise
 from rgbw_isp.calibration.site_gains import estimate_site_pattern
 from rgbw_isp.calibration.white_mismatch import estimate_white_mismatch
 from rgbw_isp.correction.clipping import mark_cut
@@ -129,22 +128,3 @@ def separate_infrared(raw: RawImage, ceiling: float, alone: bool = False) -> Cor
     infrared = infrared_picture(raw)
     raw = infrared_alone(raw, infrared) if alone else without_infrared(raw, infrared, ceiling)
     return Corrected(raw, {"infrared": Fact(float(f"{infrared.mean():.2g}"), "estimate")})
-
-
-def corrected(raw: RawImage, ceiling: float = np.inf) -> RawImage:
-    """A levelled mosaic after every default correction, with its noise estimated if not known.
-
-    >>> import numpy as np
-    >>> from rgbw_isp.model.layouts import parse_layout
-    >>> samples = np.full((32, 32), 0.25, np.float32)
-    >>> samples[9, 9] = 1
-    >>> np.argwhere(corrected(RawImage.under(parse_layout("rggb"), samples)).missing).tolist()
-    [[9, 9]]
-    """
-    raw = raw.replace(noise=raw.noise or estimate_noise(raw))
-    raw = repair_defects(raw, DEFECT_THRESHOLD).raw
-    raw = mark_black_cut(raw).raw
-    raw = remove_banding(raw, ceiling).raw
-    raw = even_out_sites(raw, ceiling, gains=True, crosstalk=True).raw
-    raw = separate_infrared(raw, ceiling).raw
-    return match_white(raw, ceiling, may_refit=False).raw

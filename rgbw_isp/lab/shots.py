@@ -1,18 +1,17 @@
 """Reading long series of darks and flats, with only a few frames in memory at a time."""
 
-import contextvars
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.folders import list_files
 from rgbw_isp.base.progress import silent
+from rgbw_isp.base.threads import read_ahead
 from rgbw_isp.calibration.profiles import stated_levels
 from rgbw_isp.calibration.series.sampling import Sampling
 from rgbw_isp.io.raw import RAW_SUFFIXES
@@ -21,7 +20,6 @@ from rgbw_isp.model.profile import SensorProfile
 from rgbw_isp.pipeline import Linearize, Read
 from rgbw_isp.pipeline.source import as_source, name_of, read_frames
 
-Item = TypeVar("Item")
 Levels = tuple[float, float]
 
 
@@ -58,20 +56,6 @@ def places_of(shots: Any, kind: str) -> list[Place]:
         *(Place(file, str(file)) for file in files),
         *(Place(array, f"{kind} array {number}") for number, array in enumerate(arrays)),
     ]
-
-
-def _read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """The next item is made on another thread while the caller works on this one."""
-    context = contextvars.copy_context()  # so that its notes reach the caller
-
-    def following() -> Item | None:
-        return context.run(lambda: next(items, None))
-
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(following)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(following)
-            yield item
 
 
 class ShotReader:
@@ -121,12 +105,12 @@ class ShotReader:
             yield Taken(place, number, name, iso, samples)
 
     def frames(self, places: Iterable[Place]) -> Iterator[Taken]:
-        return _read_ahead(taken for place in places for taken in self._frames(place, None))
+        return read_ahead(taken for place in places for taken in self._frames(place, None))
 
     def again(self, wanted: Sequence[Taken]) -> Iterator[Taken]:
         """Frames that have been read before, whole. Each file is opened once."""
         files = [list(group) for _, group in itertools.groupby(wanted, lambda t: t.place.name)]
-        return _read_ahead(
+        return read_ahead(
             taken
             for group in files
             for taken in self._frames(group[0].place, [each.number for each in group])

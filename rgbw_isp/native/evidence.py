@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgbw_isp.native import _core, cpu_queue
+from rgbw_isp.native.arrays import dense
 from rgbw_isp.native.network import checked_site_table
 
 BLOCK: int = _core.BURST_BLOCK
@@ -30,12 +31,6 @@ def grid_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     return -(-shape[0] // BLOCK), -(-shape[1] // BLOCK)
 
 
-def _dense(array: Any, dtype: Any, *shape: int) -> np.ndarray:
-    if np.shape(array) != shape:
-        raise ValueError(f"an array is {np.shape(array)}, where {shape} is needed")
-    return np.ascontiguousarray(array, dtype)
-
-
 class Comparison:
     """Holds each site's residual and precision, and their sums, for one frame after another."""
 
@@ -56,9 +51,9 @@ class Comparison:
         self, kernel: Any, codes: np.ndarray, table: np.ndarray, motion: np.ndarray, **fields: Any
     ) -> None:
         fields |= {
-            "codes": _dense(codes, np.uint8, *self.shape),
+            "codes": dense(codes, *self.shape, dtype=np.uint8),
             "site_table": checked_site_table(table),
-            "motion": _dense(motion, np.float32, 2, *self.grid),
+            "motion": dense(motion, 2, *self.grid),
             "residual": self._residual,
             "precision": self._precision,
         }
@@ -84,7 +79,7 @@ class Comparison:
             codes,
             table,
             motion,
-            samples=_dense(samples, np.float32, *self.shape),
+            samples=dense(samples, *self.shape),
             ceiling=ceiling,
             estimate=estimate,
             wanted=np.ascontiguousarray(np.broadcast_to(wanted, self.grid), bool),
@@ -101,5 +96,5 @@ class Comparison:
         sums: np.ndarray,
     ) -> None:
         """Add A and g to nine planes. The pixel p lies at p + motion in the frame."""
-        fields = self._strides(sums, 9) | {"sums": sums, "use": _dense(use, np.float32, *self.grid)}
+        fields = self._strides(sums, 9) | {"sums": sums, "use": dense(use, *self.grid)}
         self._launch(_core.gather_frame, codes, table, motion, **fields)

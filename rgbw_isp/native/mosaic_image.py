@@ -7,12 +7,7 @@ from typing import Any
 import numpy as np
 
 from rgbw_isp.native import MAX_FILTERS, _core, cpu_queue
-
-
-def _floats(array: np.ndarray, *shape: int) -> np.ndarray:
-    if np.shape(array) != shape:
-        raise ValueError(f"an array is {np.shape(array)}, where {shape} is needed")
-    return np.ascontiguousarray(array, np.float32)
+from rgbw_isp.native.arrays import dense
 
 
 def _addresses(**arrays: np.ndarray) -> dict[str, int]:
@@ -79,7 +74,7 @@ def score_defects(
 ) -> np.ndarray:
     """(H, W) uint8: by how many sigmas each lone site stands out, and 0 for the other sites."""
     scores = np.zeros(raw.shape, np.uint8)
-    sensitivities = _floats(sensitivities, len(responses))
+    sensitivities = dense(sensitivities, len(responses))
     arrays = _addresses(sensitivities=sensitivities, scores=scores)
     _launch(_core.score_defects, raw, indices, responses, noise, **arrays)
     return scores
@@ -98,10 +93,10 @@ def correct_readout(
     """
     height, width = raw.shape
     arrays = {
-        "samples": _floats(raw, height, width),
-        "gains": _floats(gains[:, np.arange(width) % gains.shape[1]], len(gains), width),
-        "row_offsets": _floats(offsets[0], height),
-        "column_offsets": _floats(offsets[1], width),
+        "samples": dense(raw, height, width),
+        "gains": dense(gains[:, np.arange(width) % gains.shape[1]], len(gains), width),
+        "row_offsets": dense(offsets[0], height),
+        "column_offsets": dense(offsets[1], width),
         "output": np.empty(raw.shape, np.float32),
     }
     numbers = {"period": len(gains), "crosstalk": crosstalk, "high": high}
@@ -157,7 +152,7 @@ def _gaussian_taps(sigma: float) -> np.ndarray:
 def blur(plane: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian blur of an (H, W) plane, which is taken as zero beyond its edges."""
     (height, width), taps = plane.shape, _gaussian_taps(sigma)
-    source, output = _floats(plane, height, width), np.empty(plane.shape, np.float32)
+    source, output = dense(plane, height, width), np.empty(plane.shape, np.float32)
     arrays = _addresses(input=source, taps=taps, output=output)
     _core.blur(cpu_queue(), height=height, width=width, reach=len(taps) - 1, **arrays)
     return output
@@ -197,7 +192,7 @@ class SaturatedSites:
 
     def __init__(self, mask: np.ndarray, hues: np.ndarray, side: int) -> None:
         self.mask, self.side = np.ascontiguousarray(mask, bool), side
-        self.hues = _floats(hues, 3, *_cells(mask, side))
+        self.hues = dense(hues, 3, *_cells(mask, side))
 
     def _launch(
         self,
@@ -208,7 +203,7 @@ class SaturatedSites:
         **fields: Any,
     ) -> None:
         fields |= _addresses(saturated=self.mask, hues=self.hues)
-        raw = _floats(raw, *self.mask.shape)
+        raw = dense(raw, *self.mask.shape)
         _launch(kernel, raw, indices, responses, responses[:, :2], side=self.side, **fields)
 
     def filled(self, raw: np.ndarray, indices: np.ndarray, responses: np.ndarray) -> np.ndarray:
@@ -223,7 +218,7 @@ class SaturatedSites:
         """(3, H, W) colours, which it may change in place. Near these sites, those within about
         `tolerance` of their cell's hue are turned to it.
         """
-        rgb = _floats(rgb, 3, *self.mask.shape)
+        rgb = dense(rgb, 3, *self.mask.shape)
         fields = {"tolerance": tolerance, "rgb": rgb.ctypes.data}
         self._launch(_core.steady_hues, rgb[0], indices, responses, **fields)
         return rgb
@@ -233,7 +228,7 @@ def rescale_filter(
     raw: np.ndarray, indices: np.ndarray, index: int, offset: float, gains: np.ndarray, side: int
 ) -> np.ndarray:
     """The mosaic with (sample - offset) * gain at one filter's sites, from gains for its cells."""
-    gains, output = _floats(gains, *_cells(raw, side)), np.empty(raw.shape, np.float32)
+    gains, output = dense(gains, *_cells(raw, side)), np.empty(raw.shape, np.float32)
     fields = {"filter": index, "side": side, "offset": offset}
     fields |= _addresses(gains=gains, output=output)
     unused = np.zeros((MAX_FILTERS, 3))

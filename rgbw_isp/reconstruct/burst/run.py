@@ -6,13 +6,13 @@ number. rgbw_isp/ops/evidence.py defines the sums, and rgbw_isp/nn/merger.py use
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rgbw_isp.base.progress import Progress
-from rgbw_isp.base.threads import Background
+from rgbw_isp.base.threads import read_ahead
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.evidence import Comparison
@@ -86,15 +86,6 @@ class _Merge:
         ceiling = min(member.ceiling / other.exposure, self.reference.ceiling)
         return member, find_flow(guide_of(member.raw) / other.exposure, self.guide, ceiling)
 
-    def _loaded(self, others: Sequence[Other]) -> Iterator[tuple[Member, Flow]]:
-        """Each frame is read while the one before it is aligned."""
-        with Background() as reader:
-            coming = reader.submit(self._with_flow, others[0])
-            for other in others[1:]:
-                current, coming = coming.result(), reader.submit(self._with_flow, other)
-                yield current
-            yield coming.result()
-
     def _alignment(self, member: Member, exposure: float) -> Alignment:
         # The frames that clip where the picture does say truly that it is clipped there.
         clips_alike = abs(exposure * self.headroom - 1) < 0.03
@@ -160,7 +151,8 @@ class _Merge:
         """Sum every frame's evidence against the estimate, and return how much each was used."""
         self.tripod = Tripod(*self.reference)
         count, used = self._add(self._placed_reference()), []
-        for other, (member, flow) in zip(others, self._loaded(others), strict=True):
+        loaded = read_ahead(map(self._with_flow, others))
+        for other, (member, flow) in zip(others, loaded, strict=True):
             share = self._add(self._placed(member, other.exposure, flow))
             count = count + share
             used.append(float(np.mean(share)))

@@ -4,14 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rgbw_isp.calibration.balance import color_cast
+from rgbw_isp.calibration.balance import color_cast, limited_cast
 from rgbw_isp.correction.clipping import without_bounds
 from rgbw_isp.model.frame import Frame
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.nn.packed import load_packed
-
-# Balancing a weaker colour any further would make more of its noise than of its detail.
-_WEAKEST, _STRONGEST = 0.4, 1.2
 
 
 def with_cast(frame: Frame) -> Frame:
@@ -20,7 +17,7 @@ def with_cast(frame: Frame) -> Frame:
     if raw.colors_seen < 3 or frame.encoding != "linear":
         return frame
     if neutral is not None:
-        return frame.with_raw(cast=np.clip(neutral / neutral[1], _WEAKEST, _STRONGEST))
+        return frame.with_raw(cast=limited_cast(neutral))
     # Without shot noise the samples are not a sensor's, and are most likely balanced already.
     return frame.with_raw(cast=color_cast(raw)) if raw.noise_table[:, 1].any() else frame
 
