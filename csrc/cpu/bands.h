@@ -8,19 +8,15 @@
 namespace rgbw {
 namespace {
 
-template <int kGap>
-struct Across {
-  static constexpr int from(int lane) { return lane ^ kGap; }
-};
-
-// The sum of the lanes, in their own precision.
-template <int kGap = kLanes / 2, class V>
-RGBW_INLINE auto fold_lanes(V value) {
-  value += shuffle<Across<kGap>>(value, value);
-  if constexpr (kGap == 1) {
-    return value[0];
+// Lane i of the result is the sum of the lanes of make(first + i). Two halves share each shuffle.
+template <int kCount = kLanes, class Make>
+RGBW_INLINE auto lane_sums(int64_t first, Make make) {
+  if constexpr (kCount == 1) {
+    return make(first);
   } else {
-    return fold_lanes<kGap / 2>(value);
+    const auto low = lane_sums<kCount / 2>(first, make);
+    const auto high = lane_sums<kCount / 2>(first + kCount / 2, make);
+    return shuffle<EverySecond<0>>(low, high) + shuffle<EverySecond<1>>(low, high);
   }
 }
 
@@ -35,6 +31,9 @@ class BandRunner {
   static constexpr int kPlanesAtOnce = 4;
   // Permuting one register for every 16 filters beats a load for each lane, up to this many.
   static constexpr int kPermutedFilters = sizeof(Real) == 4 && kLanes > 4 ? 4 * kLanes : 0;
+  // Spectral data sets have 400 to 700 nm in steps of 10. Loops for about as many are unrolled.
+  static constexpr int kUsualBands = 31;
+  static constexpr int kAhead = 2048;  // values, between what is prefetched and what is read
   // Sums are taken over fixed shares and joined in order, so threads cannot change them.
   static constexpr int kShares = 64;
 
@@ -164,6 +163,7 @@ class BandRunner {
         const Ints index = widen(load(chunk.indices + site, count));
         V sum = sums[site / kLanes];
         for (int k = 0; k < planes; ++k) {
+          __builtin_prefetch(image + k * plane + site + kAhead / kPlanesAtOnce);
           sum +=
               response(rows + k * row_size, index, filters) * read(image + k * plane + site, count);
         }
@@ -193,39 +193,78 @@ class BandRunner {
     if (streams) finish_streams();
   }
 
-  // Calls body(site, each_vector) for the pixels of a chunk, in order. each_vector(visit) calls
-  // visit(pixel's values, first band, count, mask of the pixel's own lanes). Partial vectors are
-  // slow, so a pixel's last vector runs on into the next pixels wherever the chunk has them.
+  // The vectors of a chunk's pixels. Partial vectors are slow, so a pixel's last one runs on into
+  // the next pixels wherever the chunk has them. `kWhole` counts the vectors before the last, or
+  // is -1 if only the number of bands tells.
+  template <int kWhole>
+  struct PixelWalk {
+    PixelWalk(const Chunk& chunk, int64_t bands)
+        : image(chunk.image),
+          bands(bands),
+          running_on(chunk.sites - divide_up(last() + kLanes, bands) + 1) {
+      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
+    }
+
+    int64_t last() const { return kLanes * (kWhole < 0 ? (bands - 1) / kLanes : kWhole); }
+
+    // Calls visit(pixel's values, first band, count, mask of the pixel's own lanes).
+    template <class Visit>
+    RGBW_LAMBDA void each_vector(int64_t site, bool runs_on, Visit visit) const {
+      Stored* pixel = image + site * bands;
+      for (int64_t band = 0; band < last(); band += kLanes) visit(pixel + band, band, kLanes, true);
+      const int rest = bands - last();
+      visit(pixel + last(), last(), runs_on ? kLanes : rest, lanes < Real(rest));
+    }
+
+    Stored* image;
+    int64_t bands;
+    int64_t running_on;  // how many pixels have enough after them
+    V lanes;
+  };
+
+  template <class Body>
+  RGBW_LAMBDA void with_pixel_walk(const Chunk& chunk, Body body) const {
+    constexpr int kWholeOfUsual = (kUsualBands - 1) / kLanes;
+    const bool is_usual = (bands_ - 1) / kLanes == kWholeOfUsual;
+    is_usual ? body(PixelWalk<kWholeOfUsual>(chunk, bands_)) : body(PixelWalk<-1>(chunk, bands_));
+  }
+
+  // Calls body(site, each_vector) for the pixels of a chunk, in order.
   template <class Body>
   RGBW_LAMBDA void for_pixels(const Chunk& chunk, Body body) const {
-    const int64_t bands = bands_, last = (bands - 1) / kLanes * kLanes;
-    const int rest = bands - last;
-    V lanes{};
-    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
-    const auto all = lanes >= 0, own = lanes < Real(rest);
-    const auto visit_pixel = [&](int64_t site, int last_count) RGBW_LAMBDA {
-      body(site, [&](auto visit) RGBW_LAMBDA {
-        Stored* pixel = chunk.image + site * bands;
-        for (int64_t band = 0; band < last; band += kLanes) visit(pixel + band, band, kLanes, all);
-        visit(pixel + last, last, last_count, own);
-      });
-    };
-    int64_t site = 0;
-    for (; site * bands + last + kLanes <= chunk.sites * bands; ++site) visit_pixel(site, kLanes);
-    for (; site < chunk.sites; ++site) visit_pixel(site, rest);
+    with_pixel_walk(chunk, [&](auto pixel) RGBW_LAMBDA {
+      const auto visit_pixel = [&](int64_t site, bool runs_on) RGBW_LAMBDA {
+        body(site, [&](auto visit) RGBW_LAMBDA { pixel.each_vector(site, runs_on, visit); });
+      };
+      int64_t site = 0;
+      for (; site < pixel.running_on; ++site) visit_pixel(site, true);
+      for (; site < chunk.sites; ++site) visit_pixel(site, false);
+    });
   }
 
   void sense_pixels(const Chunk chunk) const {
-    Real sums[kChunkSites];
-    for_pixels(chunk, [&](int64_t site, auto each_vector) RGBW_LAMBDA {
-      const Real* row = table_ + chunk.indices[site] * row_size_;
-      V sum{};
-      each_vector([&](Stored* values, int64_t band, int count, auto own)
-                      RGBW_LAMBDA { sum += load(row + band) * (own ? read(values, count) : V{}); });
-      sums[site] = fold_lanes(sum);
-    });
-    for_vectors(0, chunk.sites, [&](int64_t site, int count) RGBW_LAMBDA {
-      store(chunk.raw + site, Format::encode(load(sums + site, count)), count);
+    const Real* table = table_;
+    const int64_t row_size = row_size_;
+    with_pixel_walk(chunk, [&](auto pixel) RGBW_LAMBDA {
+      const auto products = [&](int64_t site, bool runs_on) RGBW_LAMBDA {
+        const Real* row = table + chunk.indices[site] * row_size;
+        V sum{};
+        pixel.each_vector(site, runs_on,
+                          [&](Stored* values, int64_t band, int count, auto own) RGBW_LAMBDA {
+                            __builtin_prefetch(values + kAhead);
+                            sum = own ? sum + load(row + band) * read(values, count) : sum;
+                          });
+        return sum;
+      };
+      int64_t site = 0;
+      for (; site + kLanes <= pixel.running_on; site += kLanes) {
+        const V sums = lane_sums(site, [&](int64_t at) RGBW_LAMBDA { return products(at, true); });
+        store(chunk.raw + site, Format::encode(sums));
+      }
+      for (; site < chunk.sites; ++site) {
+        store(chunk.raw + site, Format::encode(broadcast<Real>(sum_lanes(products(site, false)))),
+              1);
+      }
     });
   }
 
@@ -244,7 +283,7 @@ class BandRunner {
 
   // Only aligned vectors can be streamed, so the pixels are first made in a small buffer.
   void stream_pixels(const Chunk chunk) const {
-    constexpr int64_t kPixels = 128;
+    constexpr int64_t kPixels = 64;
     const Scratch<Stored> buffer(kPixels * bands_);
     for (int64_t site = 0; site < chunk.sites; site += kPixels) {
       const int64_t pixels = smaller(kPixels, chunk.sites - site);

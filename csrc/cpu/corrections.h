@@ -76,7 +76,8 @@ void run_rescale_filter(const RescaleArgs& args, int threads) {
   const RawImage raw = args.raw;
   const int64_t rows = divide_up(raw.height, args.side), columns = divide_up(raw.width, args.side);
   parallel_shares(raw.height, threads, [&](int, int64_t begin, int64_t end) {
-    const Scratch<float> upper(raw.width), lower(raw.width);
+    const Scratch<float> memory(2 * raw.width);
+    float *upper = memory, *lower = memory + raw.width;
     const Scratch<Between> across(raw.width);
     for (int64_t x = 0; x < raw.width; ++x) new (across + x) Between(x, args.side, columns);
     const auto stretch = [&](int64_t row, float* target) {
@@ -88,9 +89,14 @@ void run_rescale_filter(const RescaleArgs& args, int threads) {
     };
     for (int64_t y = begin, stretched = -1; y < end; ++y) {
       const Between down(y, args.side, rows);
-      if (down.first != stretched)
-        stretch(stretched = down.first, upper), stretch(down.second, lower);
+      if (down.first != stretched) {
+        std::swap(upper, lower);
+        if (y == begin) stretch(down.first, upper);
+        stretch(down.second, lower);
+        stretched = down.first;
+      }
       for_vectors(0, raw.width, [&](int64_t x, int count) RGBW_LAMBDA {
+        __builtin_prefetch(raw.samples + y * raw.width + x + 64 * kLanes);
         const Floats above = load(upper + x, count), below = load(lower + x, count);
         const Floats sample = load(raw.samples + y * raw.width + x, count);
         const Floats scaled = (sample - args.offset) * (above + down.share * (below - above));

@@ -6,6 +6,7 @@
 #include "cpu/defects.h"
 #include "cpu/develop.h"
 #include "cpu/evidence.h"
+#include "cpu/fill_sites.h"
 #include "cpu/linear.h"
 #include "cpu/mosaic.h"
 #include "cpu/mosaic_sums.h"

@@ -96,11 +96,6 @@ class Blur {
   float taps_[2 * kReach + 1];
 };
 
-template <int kFirst>
-struct EverySecond {
-  static constexpr int from(int lane) { return 2 * lane + kFirst; }
-};
-
 template <int kHalf>
 struct Alternate {
   static constexpr int from(int lane) { return (kHalf * kLanes + lane) / 2 + lane % 2 * kLanes; }

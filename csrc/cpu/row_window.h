@@ -13,7 +13,10 @@ namespace {
 class RowWindow {
  public:
   RowWindow(int64_t height, int64_t width)
-      : height_(height), width_(width), stride_(spaced(width + kLanes + 2)), memory_(3 * stride_) {
+      : height_(height),
+        width_(width),
+        stride_(spaced(width + 2 * kLanes + 1)),
+        memory_(3 * stride_) {
     std::memset(memory_, 0, 3 * stride_ * sizeof(float));
   }
 
@@ -32,7 +35,7 @@ class RowWindow {
   const float* row(int down) const { return slot(centre_ + down); }
 
  private:
-  float* slot(int64_t row) const { return memory_ + (row + 3) % 3 * stride_ + 1; }
+  float* slot(int64_t row) const { return memory_ + (row + 3) % 3 * stride_ + kLanes; }
 
   const int64_t height_, width_, stride_;
   const Scratch<float> memory_;
@@ -54,6 +57,7 @@ class GuideWindow {
     const auto at_guide_sites = [this](auto value) {
       return [raw = raw_, guide = guide_, value](int64_t row, float* target) {
         for_vectors(0, raw.width, [&](int64_t x, int count) RGBW_LAMBDA {
+          __builtin_prefetch(raw.samples + row * raw.width + x + 64 * kLanes);
           const Ints index = widen(load(raw.indices + row * raw.width + x, count));
           const Floats sample = load(raw.samples + row * raw.width + x, count);
           store(target + x, index == guide ? value(sample) : Floats{}, count);

@@ -70,6 +70,16 @@ RGBW_INLINE Bits widen(Vector<uint16_t> words) {
 #endif
 }
 
+RGBW_INLINE bool any_lane(Ints mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(__AVX2__)
+  return !_mm256_testz_si256((__m256i)mask, (__m256i)mask);
+#else
+  return mask[0] | mask[1] | mask[2] | mask[3];
+#endif
+}
+
 // One number for each filter.
 template <class T>
 struct alignas(64) FilterTable {
@@ -163,6 +173,11 @@ template <class Pick, class V>
 RGBW_INLINE V shuffle(V a, V b) {
   return shuffle<Pick>(a, b, std::make_integer_sequence<int, kLanes>{});
 }
+
+template <int kFirst>
+struct EverySecond {
+  static constexpr int from(int lane) { return 2 * lane + kFirst; }
+};
 
 template <int kDistance>
 struct Swapped {

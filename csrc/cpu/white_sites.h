@@ -2,18 +2,13 @@
 #pragma once
 
 #include "cpu/correction_args.h"
-#include "cpu/defects.h"
+#include "cpu/fill_sites.h"
 #include "cpu/row_window.h"
 #include "cpu/runtime.h"
 #include "cpu/simd.h"
 
 namespace rgbw {
 namespace {
-
-template <int kFirst>
-struct EveryOther {
-  static constexpr int from(int lane) { return 2 * lane + kFirst; }
-};
 
 // Moves down the rows of cells. Each is summed and blurred across, into a ring that holds the rows
 // which the blur down needs. A filter has two sums: of its own samples, and of the guide's there.
@@ -25,7 +20,8 @@ class GuideRatios {
         rows_(divide_up(raw_.height, args.side)),
         columns_(divide_up(raw_.width, args.side)),
         ring_rows_(2 * args.reach + 1),
-        line_size_(spaced(raw_.width + 4 * kLanes + 2 * args.reach + args.side)),
+        margin_(divide_up(args.reach, kLanes) * kLanes),
+        line_size_(spaced(raw_.width + 4 * kLanes + 2 * margin_ + args.side)),
         ring_size_(spaced(columns_ + kLanes)),
         lines_(2 * raw_.filters * line_size_),
         ring_(2 * raw_.filters * ring_rows_ * ring_size_),
@@ -48,7 +44,7 @@ class GuideRatios {
   }
 
  private:
-  float* line(int sum) const { return lines_ + sum * line_size_ + args_.reach; }
+  float* line(int sum) const { return lines_ + sum * line_size_ + margin_; }
   float* ring(int sum, int64_t row) const {
     return ring_ + (sum * ring_rows_ + (row + ring_rows_) % ring_rows_) * ring_size_;
   }
@@ -80,7 +76,7 @@ class GuideRatios {
       const int64_t half = divide_up(length, 2);
       for (int64_t x = 0; x < half; x += kLanes) {
         const Floats a = load(sums + 2 * x), b = load(sums + 2 * x + kLanes);
-        store(sums + x, shuffle<EveryOther<0>>(a, b) + shuffle<EveryOther<1>>(a, b));
+        store(sums + x, shuffle<EverySecond<0>>(a, b) + shuffle<EverySecond<1>>(a, b));
       }
       std::memset(sums + half, 0, (length - half) * sizeof(float));
       length = half;
@@ -123,7 +119,7 @@ class GuideRatios {
 
   const RatioArgs args_;
   const RawImage raw_;
-  const int64_t rows_, columns_, ring_rows_, line_size_, ring_size_;
+  const int64_t rows_, columns_, ring_rows_, margin_, line_size_, ring_size_;
   const Scratch<float> lines_, ring_;
   GuideWindow guide_;
   int used_[kMaxFilters], used_count_ = 0;
