@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class CFA:
 
     indices: Tensor
     responses: Tensor
-    pattern: str | None = None
+    pattern: str | None = field(default=None, init=False)
 
     def __init__(
         self,
