@@ -24,7 +24,7 @@ class _Scaled(NamedTuple):
     contrast: Tensor
 
 
-def _describe(estimate: Tensor, evidence: Evidence, merged_before: bool) -> _Scaled:
+def _describe(estimate: Tensor, evidence: Evidence, merged_before: bool | Tensor) -> _Scaled:
     """The evidence relative to its local weight and contrast, so that all inputs are near 1."""
     matrix, pull, others = evidence
     # Each site's response sums to 1, so all nine entries of A sum to the sites' precision.
@@ -46,7 +46,7 @@ def _describe(estimate: Tensor, evidence: Evidence, merged_before: bool) -> _Sca
         0.4 * detail / contrast,
         2 * enlarge(variance).sqrt() / contrast - 1,
         2 * others / (others + 3) - 1,
-        torch.full_like(others, merged_before),
+        torch.ones_like(others) * merged_before,
     ]
     return _Scaled(inputs, matrix, pull, contrast)
 
@@ -56,10 +56,12 @@ class Merger(Trunk):
         super().__init__(**sizes)
         self.config["merges"] = merges  # so that a demosaicer cannot be built from these weights
 
-    def forward(self, estimate: Tensor, evidence: Evidence, merged_before: bool = False) -> Tensor:
+    def forward(
+        self, estimate: Tensor, evidence: Evidence, merged_before: bool | Tensor = False
+    ) -> Tensor:
         """Better (N, 3, H, W) colours, from the evidence that was gathered against `estimate`.
 
-        `merged_before` says that the estimate is this network's result for the same frames.
+        `merged_before` says that the estimate owes something to the other frames already.
         """
         with torch.autocast(estimate.device.type, enabled=False):
             inputs, matrix, pull, contrast = _describe(estimate, evidence, merged_before)

@@ -22,7 +22,7 @@ _OUT_OF_REACH = 1e4
 
 # Yamagami's tile is left out on purpose: it measures how well an unseen tile does.
 _LAYOUT_SHARES = {
-    "random": 26, "stratified": 2, "random:1:2:1:4": 1, "random:1:1:1": 1, "rggb": 26, "kodak": 9,
+    "random": 26, "stratified": 2, "random:1:2:1:4": 1, "random:1:1:1": 1, "rggb": 31, "kodak": 9,
     "sony": 4, "mipi": 3, "quad": 4, "xtrans": 3, "gindele": 1, "honda": 1, "rccb": 3, "cmy": 1,
     "invented": 7, "W/W": 1.5, "RW/WW": 1, "RGBG/GWGW/BGRG/GWGW": 1.5,
 }  # fmt: skip
@@ -46,7 +46,9 @@ class Camera(NamedTuple):
     toe: Tensor  # (1, 1, 1): where a linear scene's tone curve bends; 0 if already encoded
     usual_error: Tensor  # (): about the squared error that the noise leaves on the display
     noise_scale: Tensor  # (1, 1, 1): the true noise over the noise that the network is told
-    mismatch: Tensor  # (8, 1, 1): how W's error depends on the surface and the place
+    mismatch: Tensor  # (9, 1, 1): how W's error depends on the surface and the place, and its size
+    matching_width: Tensor  # (1, 1, 1): from 0 to 1, how smooth the gain is that corrects W
+    banding: Tensor  # (2, 1, 1): of rows and of columns, in standard deviations of the read noise
 
 
 def draw_layout(rng: np.random.Generator, name: str, side: int) -> np.ndarray:
@@ -157,8 +159,9 @@ def draw_camera(rng: np.random.Generator, side: int) -> Camera:
     noisy = any(noise.read)
     cuts_off = noisy and rng.random() < (0.3 if linear else 0.06)
     saturates = linear or cuts_off
-    has_green = name not in _SEEN_BY and name != "rccb"
-    doubt = log_uniform(rng, 0.006, 0.35) if has_green and linear and rng.random() < 0.4 else 0
+    is_matched = linear and np.isin(range(WHITE + 1), indices).all() and rng.random() < 0.45
+    white_error, matching_width = is_matched * log_uniform(rng, 0.015, 0.5), rng.random()
+    doubt = white_error * (0.15 + 0.25 * matching_width)
     table = _filter_table(
         _responses(rng, linear, name) * balance,
         noise,
@@ -168,7 +171,7 @@ def draw_camera(rng: np.random.Generator, side: int) -> Camera:
     )
     electron = noise.shot[0] / exposure
     mismatch = [*rng.normal(0, log_uniform(rng, 2, 12), 3), rng.normal(0, 0.4)]
-    mismatch += [*rng.normal(0, 0.02, 2), rng.uniform(0, 2 * np.pi), rng.random() < 0.6]
+    mismatch += [*rng.normal(0, 0.02, 2), rng.uniform(0, 2 * np.pi), rng.random(), white_error]
     values = [
         table,
         _SEEN_BY.get(name, np.eye(3)[:: -1 if rng.random() < 0.25 else 1]),
@@ -180,6 +183,8 @@ def draw_camera(rng: np.random.Generator, side: int) -> Camera:
         6e-5 + (0.05 * electron if linear else 0.15 * np.mean(np.square(noise.read))),
         [[[np.exp(rng.normal(0, 0.04))]]],
         np.reshape(mismatch, (-1, 1, 1)),
+        [[[matching_width]]],
+        rng.uniform(0, 0.35, (2, 1, 1)) * (linear and rng.random() < 0.3),
     ]
     tensors = (torch.from_numpy(np.array(value, np.float32)) for value in values)
     return Camera(torch.from_numpy(indices), *tensors)

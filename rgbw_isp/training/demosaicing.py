@@ -30,9 +30,9 @@ from rgbw_isp.training.textures import read_photographs
 
 # Each network's arguments, and the steps of a run that does not give them.
 MODELS: dict[str, tuple[dict[str, Any], int]] = {
-    "demosaicer": ({"width": 64, "blocks": 6, "coarse_width": 96, "coarse_blocks": 2}, 34000),
-    "fast": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 2}, 30000),
-    "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 10000),
+    "demosaicer": ({"width": 64, "blocks": 10, "coarse_width": 128, "coarse_blocks": 4}, 34000),
+    "fast": ({"width": 32, "blocks": 6, "coarse_width": 64, "coarse_blocks": 2}, 30000),
+    "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 2}, 10000),
 }
 _FEATURE_LIMIT = 8
 _PEAK_RATE, _PEAK_RATE_FROM_WEIGHTS = 0.005, 0.003
@@ -82,7 +82,7 @@ def _seed(device: torch.device, seed: int) -> None:
 
 
 def _loss_function(network: Trunk, pool: Pool) -> Callable[[], Tensor]:
-    """The loss of a new batch. On a GPU it is compiled, and the convolutions use bfloat16."""
+    """The loss of a new batch. On a GPU the convolutions use bfloat16."""
     demosaicer = load_network(shipped("fast")).to(pool.device)
 
     def loss() -> Tensor:
@@ -91,8 +91,7 @@ def _loss_function(network: Trunk, pool: Pool) -> Callable[[], Tensor]:
             return burst_loss(network, demosaicer, batch)
         return batch_loss(network(record(batch.light, batch.cameras)), batch)
 
-    on_gpu = pool.device.type == "cuda"
-    return in_bfloat16(pool.device)(torch.compile(loss, dynamic=False) if on_gpu else loss)
+    return in_bfloat16(pool.device)(loss)
 
 
 def _new_network(model: str, start: Path | None) -> Trunk:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rgbw_isp.nn.filters import gaussian_blur
 from rgbw_isp.ops.sites import Sites
 from rgbw_isp.training.cameras import Camera
+from rgbw_isp.training.flaws import line_offsets, white_factor, white_gain
 
 
 class Batch(NamedTuple):
@@ -38,25 +38,18 @@ def _crops(scenes: Tensor, count: Tensor, size: int, side: int) -> Tensor:
     return scenes[(which * count).long() % count, channels, rows, columns].float()
 
 
-def _white_error(light: Tensor, mismatch: Tensor) -> Tensor:
-    """The shape of W's relative error, of about unit size. It follows the surfaces' colours."""
-    by_color, by_level, down, across, phase, is_corrected = mismatch.split([3, 1, 1, 1, 1, 1], 1)
-    level = light.sum(1, keepdim=True) + 0.02
-    steps = torch.arange(light.shape[-1], device=light.device)
-    angle = (by_color * light).sum(1, keepdim=True) / level + by_level * level.log()
-    error = 1.4 * torch.sin(angle + down * steps[:, None] + across * steps + phase)
-    # Dividing W by its smoothed ratio to the colours leaves the error at the surfaces' edges.
-    return error - is_corrected * gaussian_blur(error, 4.0)
-
-
 def record(light: Tensor, cameras: Camera) -> Sites:
     """Each camera's noisy, flawed mosaic of its own image."""
     indices = cameras.indices.flatten(1)[:, None].long().expand(-1, cameras.filters.shape[1], -1)
     planes = cameras.filters.gather(2, indices).unflatten(2, light.shape[2:])
     response, read_variance, shot, lowest, highest, told, doubt = planes.split([3, *[1] * 6], 1)
     sites = Sites(lowest, response, read_variance, shot, told, doubt)
-    signal = sites.sense(light) * torch.exp(doubt * _white_error(light, cameras.mismatch))
+    ideal = sites.sense(light)
+    signal = torch.where(doubt > 0, ideal * white_factor(light, cameras), ideal)
     raw = signal + cameras.noise_scale * sites.noise(signal, None)
+    raw = raw + read_variance.sqrt() * line_offsets(raw, cameras)
+    with torch.autocast(light.device.type, enabled=False):
+        raw = torch.where(doubt > 0, raw * white_gain(light, raw - ideal, cameras), raw)
     bound = told * (raw >= highest) - (raw <= lowest).float()
     return sites._replace(raw=raw.clamp(lowest, highest), bound=bound)
 
