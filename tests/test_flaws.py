@@ -72,6 +72,13 @@ def test_the_grooves_of_a_fence_are_neither_banding_nor_bad_columns(cfa):
 
 
 @LAYOUTS
+def test_stripes_of_brightness_in_every_row_are_not_banding(cfa):
+    grain = 1 + 0.04 * np.random.default_rng(0).standard_normal((256, 1, 1))
+    scene = np.broadcast_to(grain * [0.1, 0.25, 0.15], (256, 320, 3)).astype("f4")
+    assert corrected(shoot(scene, cfa, electrons=1000)).facts["row_banding"].value == 0
+
+
+@LAYOUTS
 def test_banding_is_measured_and_mostly_removed(cfa):
     sound, banded = (
         shoot(smooth_light(), cfa, flaws, 200) for flaws in ("", "row_noise=0.8,column_noise=0.5")

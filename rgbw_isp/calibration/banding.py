@@ -5,6 +5,10 @@ scene's profile plus the rows' offsets. The offsets are the same in every segmen
 not. So in each window of rows, and at each vertical frequency, the segments are averaged with
 weights that favour those where the scene is flat, and a Wiener filter keeps the share of that
 average which is banding.
+
+A scene's detail is mostly one of brightness, so each filter shows it in proportion to its level.
+An offset is the same under every filter. What the filters show beyond brightness is therefore one
+more series, which is flat even where the scene is not.
 """
 
 from typing import NamedTuple
@@ -21,7 +25,7 @@ _WINDOW, _SEGMENT = 32, 32
 _MOST_SEGMENTS = 40
 # A first look at this many windows and segments decides whether there is any banding.
 _SCREENED_WINDOWS, _SCREENED_SEGMENTS = 12, 16
-_SIGMAS, _LEAST_SHARE_OF_LINES = 4.0, 0.5
+_SIGMAS, _LEAST_SHARE_OF_LINES, _LEAST_BEYOND_BRIGHTNESS = 4.0, 0.5, 0.3
 # Fainter banding than these shares of the read noise and of the mean level does not show, and any
 # scene's own stripes are as strong.
 _LEAST_OF_READ, _LEAST_OF_LEVEL = 0.15, 0.005
@@ -49,20 +53,29 @@ class _Spectra(NamedTuple):
     noise: np.ndarray  # infinite for a window that says nothing
 
 
-def _spectra(
+class _Lines(NamedTuple):
+    """(segments, windows, lines) sums over some of the sites of each line."""
+
+    excess: np.ndarray  # of the samples, over the window's level
+    count: np.ndarray
+    variance: np.ndarray  # of one site in the window; infinite if the window says nothing
+    level: np.ndarray  # of the window
+
+
+def _lines_of_filters(
     raw: RawImage, down: bool, starts: np.ndarray, most_segments: int, ceiling: float
-) -> _Spectra:
-    """Of the windows of rows that begin at `starts` or, with `down`, of columns."""
+) -> list[_Lines]:
+    """In the windows of rows that begin at `starts` or, with `down`, of columns."""
     size = raw.shape[0 if down else 1]
     length = min(_SEGMENT, size // 4)
     places = np.linspace(0, size - length, min(size // length, most_segments))
     moments = line_moments(raw.samples, raw.indices, len(raw.responses), down, places, length)
-    series = []
+    filters = []
     for index in raw.layout.used:
         counts, sums, squares = sliding_window_view(moments[index], _WINDOW, 2)[:, :, starts]
         level = sums.sum(2, keepdims=True) / counts.sum(2, keepdims=True).clip(min=1)
         read, shot = raw.noise_table[index]
-        variance = read + shot * level.clip(min=0)
+        variance = read + shot * level.clip(min=0) + 1e-14
         is_clipped = level + 2 * np.sqrt(variance) > ceiling
         # An offset leaves its line as smooth as the others. A row of stars or of text does not.
         sites = counts.clip(min=1)
@@ -70,21 +83,38 @@ def _spectra(
         most, usual, least = (pick(rough, 2, keepdims=True) for pick in (np.max, np.mean, np.min))
         is_uneven = (most > 3 * (usual + variance)) | (most > 20 * (least + variance))
         variance[is_clipped | is_uneven] = np.inf
-        series.append((sums - counts * level, counts, variance))
-    # A filter that is not in every row cannot tell those rows' offsets from its colour.
-    whole = [part for part in series if part[1].all(2).mean() > 0.5]
-    if not whole:
-        excesses, counts, variances = np.array(
-            [np.broadcast_arrays(*part) for part in series]
-        ).swapaxes(0, 1)
-        whole = [(excesses.sum(0), counts.sum(0), variances.mean((0, 3))[..., None])]
-    excess, counts, variance = (
-        np.stack(parts, 1).reshape(-1, *parts[0].shape[1:]) for parts in zip(*whole, strict=True)
+        filters.append(_Lines(sums - counts * level, counts, variance, level))
+    return filters
+
+
+def _in_every_line(filters: list[_Lines]) -> list[_Lines]:
+    """A filter that is not in every row cannot tell those rows' offsets from its colour."""
+    if whole := [lines for lines in filters if lines.count.all(2).mean() > 0.5]:
+        return whole
+    excess, count, variance, level = (np.sum(part, 0) for part in zip(*filters, strict=True))
+    return [_Lines(excess, count, variance / len(filters), level / len(filters))]
+
+
+def _beyond_brightness(filters: list[_Lines]) -> _Lines:
+    """The offsets of a least-squares fit, in each line, of `level * brightness + offset`."""
+    excess, count, variance, level = map(np.array, zip(*filters, strict=True))
+    weight = count / variance
+    slope = (weight * level).sum(0) / ((weight * level**2).sum(0) + 1e-20)
+    worth = (1 - slope * level) / variance
+    # As sites of unit variance. Where the filters' levels are equal, there are none.
+    sites = (worth * count).sum(0)
+    sites[sites < 1e-3 * weight.sum(0)] = 0
+    return _Lines((worth * excess).sum(0), sites, np.ones_like(level[0]), level[0])
+
+
+def _spectra(series: list[_Lines]) -> _Spectra:
+    excess, count, variance, _ = (
+        np.stack(parts, 1).reshape(-1, *parts[0].shape[1:]) for parts in zip(*series, strict=True)
     )
-    terms = excess / counts.clip(min=1) @ _COSINES.T
-    noise = variance * np.mean(1 / counts.clip(min=1), 2, keepdims=True)
+    terms = excess / count.clip(min=1) @ _COSINES.T
+    noise = variance * np.mean(1 / count.clip(min=1), 2, keepdims=True)
     # Far less power than the noise has shows an area that is clipped or painted over.
-    usable = counts.all(2, keepdims=True) & (np.mean(terms**2, 2, keepdims=True) > 0.2 * noise)
+    usable = count.all(2, keepdims=True) & (np.mean(terms**2, 2, keepdims=True) > 0.2 * noise)
     return _Spectra(terms, np.where(usable, noise + 1e-14, np.inf).astype(np.float32))
 
 
@@ -133,6 +163,14 @@ def _sigma(spectra: _Spectra, least: float, most: float) -> Estimate[float] | No
     )
 
 
+def _is_brightness(plain: _Spectra, beyond_brightness: _Spectra, sigma: float) -> bool:
+    """Whether the stripes are clearly missing beyond brightness, as those of planks are."""
+    stripes = _common(plain.terms, _weights(plain, sigma), sigma)
+    weighted = _weights(beyond_brightness, sigma) * stripes
+    expected, found = np.sum(weighted * stripes), np.sum(weighted * beyond_brightness.terms)
+    return bool(found + 2 * np.sqrt(expected) < _LEAST_BEYOND_BRIGHTNESS * expected)
+
+
 def _line_banding(raw: RawImage, down: bool, ceiling: float) -> Estimate[Banding] | None:
     lines = raw.shape[1 if down else 0]
     offsets = np.zeros(lines, np.float32)
@@ -144,14 +182,19 @@ def _line_banding(raw: RawImage, down: bool, ceiling: float) -> Estimate[Banding
     least = max(_LEAST_OF_READ * float(table[:, 0].mean()) ** 0.5, _LEAST_OF_LEVEL * level)
     # Stripes far stronger than the noise are the scene's.
     most = 3 * float(np.sqrt(table @ [1, level]).max()) + 1e-4
-    sigma = _sigma(_spectra(raw, down, starts, _SCREENED_SEGMENTS, ceiling), least, most)
+    filters = _lines_of_filters(raw, down, starts, _SCREENED_SEGMENTS, ceiling)
+    plain = _spectra(_in_every_line(filters))
+    sigma = _sigma(plain, least, most)
     if sigma is None:
         return None
-    if not sigma.value:
+    if not sigma.value or _is_brightness(
+        plain, _spectra([_beyond_brightness(filters)]), sigma.value
+    ):
         return Estimate(Banding(offsets, 0.0), sigma.error)
 
     starts = np.linspace(0, last, -(-2 * last // _WINDOW) + 1).astype(int)
-    spectra = _spectra(raw, down, starts, _MOST_SEGMENTS, ceiling)
+    filters = _lines_of_filters(raw, down, starts, _MOST_SEGMENTS, ceiling)
+    spectra = _spectra([*_in_every_line(filters), _beyond_brightness(filters)])
     weights = _weights(spectra, sigma.value)
     common = _common(spectra.terms, weights, sigma.value)
     # What is too strong for banding is an edge that crosses the whole frame.
