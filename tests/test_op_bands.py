@@ -31,6 +31,15 @@ def test_every_tail_length_and_misalignment(backend, dtype, layout):
         check_against_twins(rgb, misaligned(raw, width % 5), cfa)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("bands", "side"), [(3, 1185), (31, 369)])
+def test_images_that_are_written_past_the_cache(instruction_set, layout, bands, side):
+    rgb, raw, cfa = twins.problem(1, side, side, bands=bands)
+    rgb = rgb.contiguous(memory_format=layout).requires_grad_()
+    got, want = (torch.autograd.grad(f(rgb, cfa), rgb, raw) for f in (mosaic, twins.mosaic))
+    assert_close(got, want)
+
+
 @pytest.mark.parametrize("shape", [(0, 4, 4), (2, 0, 4)])
 def test_empty_images(device, shape):
     check_against_twins(*twins.problem(*shape, bands=5, device=device))

@@ -26,7 +26,7 @@ class BandRunner {
   using Real = typename Format::Real;
   using V = Vector<Real>;
 
-  static constexpr int64_t kChunkSites = 8192, kValuesPerThread = 65536;
+  static constexpr int64_t kChunkSites = 8192, kCachedSites = 2048, kValuesPerThread = 65536;
   // Planes are walked a few at a time: the hardware follows only so many streams.
   static constexpr int kPlanesAtOnce = 4;
   // Permuting one register for every 16 filters beats a load for each lane, up to this many.
@@ -143,14 +143,18 @@ class BandRunner {
     if (first < bands_) body(first, static_cast<int>(bands_ - first));
   }
 
-  // As `for_planes`, with the number of filters as a third argument. The loop is compiled twice,
-  // so that a table of one register is read without a branch.
+  // Calls body(filters). It is compiled twice, so that a short table is read without a branch.
+  template <class Body>
+  RGBW_LAMBDA void with_filter_count(Body body) const {
+    const bool is_short = kPermutedFilters > 0 && args_.filters <= kMaxFilters;
+    is_short ? body(kMaxFilters) : body(args_.filters);
+  }
+
   template <class Body>
   RGBW_LAMBDA void for_planes_and_filters(Body body) const {
-    const auto loop = [&](int filters) RGBW_LAMBDA {
+    with_filter_count([&](int filters) RGBW_LAMBDA {
       for_planes([&](int64_t first, int planes) RGBW_LAMBDA { body(first, planes, filters); });
-    };
-    kPermutedFilters&& args_.filters <= kMaxFilters ? loop(kMaxFilters) : loop(args_.filters);
+    });
   }
 
   void sense_planes(const Chunk chunk) const {
@@ -175,20 +179,22 @@ class BandRunner {
     });
   }
 
+  // One plane at a time: lines that are streamed in halves, by turns, reach memory half as fast.
   void spread_planes(const Chunk chunk) const {
-    const int64_t plane = args_.sites, row_size = row_size_;
     const bool streams = streams_;
-    for_planes_and_filters([&](int64_t first, int planes, int filters) RGBW_LAMBDA {
-      const Real* rows = table_ + first * row_size;
-      Stored* image = chunk.image + first * plane;
-      for_vectors(0, chunk.sites, [&](int64_t site, int count) RGBW_LAMBDA {
-        const Ints index = widen(load(chunk.indices + site, count));
-        const V value = read(chunk.raw + site, count);
-        for (int k = 0; k < planes; ++k) {
-          const V light = response(rows + k * row_size, index, filters) * value;
-          store_or_stream(image + k * plane + site, Format::encode(light), count, streams);
+    with_filter_count([&](int filters) RGBW_LAMBDA {
+      for (int64_t first = 0; first < chunk.sites; first += kCachedSites) {
+        const int64_t last = smaller(first + kCachedSites, chunk.sites);
+        for (int64_t band = 0; band < bands_; ++band) {
+          const Real* row = table_ + band * row_size_;
+          Stored* plane = chunk.image + band * args_.sites;
+          for_vectors(first, last, [&](int64_t site, int count) RGBW_LAMBDA {
+            const Ints index = widen(load(chunk.indices + site, count));
+            const V light = response(row, index, filters) * read(chunk.raw + site, count);
+            store_or_stream(plane + site, Format::encode(light), count, streams);
+          });
         }
-      });
+      }
     });
     if (streams) finish_streams();
   }

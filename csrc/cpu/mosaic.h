@@ -182,7 +182,9 @@ class MosaicRunner {
 
 template <class Format>
 bool run_mosaic_as(const MosaicArgs& args, int threads) {
-  if (!has_color_table(args)) return BandRunner<Format>(args, threads).run();
+  const bool streams_planes = args.kernel == MosaicKernel::kAdjoint && !args.interleaved &&
+                              is_streamed<typename Format::Stored>(args.batch * args.sites * 3);
+  if (!has_color_table(args) || streams_planes) return BandRunner<Format>(args, threads).run();
   return args.interleaved ? MosaicRunner<Format, true>(args, threads).run()
                           : MosaicRunner<Format, false>(args, threads).run();
 }

@@ -57,7 +57,7 @@ struct Float16 {
 // its own source out, and streamed memory need not be read first, which halves the time.
 template <class T>
 RGBW_INLINE bool is_streamed(int64_t values) {
-  return kLanes > 4 && std::is_same_v<T, float> && values >= 1 << 20;
+  return kLanes > 4 && std::is_same_v<T, float> && values >= 1 << 22;
 }
 
 // As `store`, but with `streams` past the cache where it can. Call `finish_streams` afterwards.
