@@ -112,8 +112,8 @@ def speed(data):
         files = [Path(folder, f"{number}.tiff") for number in range(80)]
         for file, frame in zip(files, shoot(shaken(scene, 8, 8, 0), "random", 0), strict=False):
             write_raw(file, frame)
-        for number in range(8, 80):
-            files[number].hardlink_to(files[number % 8])
+        for number in range(8, 80):  # a copy of the reference would count as a still frame
+            files[number].hardlink_to(files[1 + number % 7])
         options = "--method", "fast", "-o", Path(folder, "out.tif"), "--force"
         one = min(run_command(["process", files[0], *options]) for _ in range(3))
         print_row(1, one[0], 1.0, one[1])

@@ -15,8 +15,9 @@ POOLED_BLOCKS = 4 * np.pi  # that a mean `pooled` with a sigma of 1 is worth
 
 def block_means(plane: np.ndarray) -> np.ndarray:
     below, right = (-side % BLOCK for side in plane.shape)
-    whole = cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REFLECT)
-    return cv2.resize(whole, None, fx=1 / BLOCK, fy=1 / BLOCK, interpolation=cv2.INTER_AREA)
+    if below or right:
+        plane = cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REFLECT)
+    return cv2.resize(plane, None, fx=1 / BLOCK, fy=1 / BLOCK, interpolation=cv2.INTER_AREA)
 
 
 def pooled(grids: np.ndarray, sigma: float) -> np.ndarray:

@@ -37,17 +37,26 @@ def _usual_at_level(values: np.ndarray, level: np.ndarray) -> np.ndarray:
     return np.interp(level, levels, medians)
 
 
-def _differing_blocks(samples: np.ndarray, reference: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def _changes(raw: RawImage, exposure: float, reference: RawImage, top: float) -> np.ndarray:
+    """Each block's mean change from the reference, its mean squared change, and its level."""
+    change, base = raw.samples / np.float32(exposure), reference.samples.clip(max=top)
+    change.clip(max=top, out=change)
+    change -= base
+    mean, level = block_means(change), block_means(base).clip(min=0)
+    return np.array([mean, block_means(np.square(change, out=change)), level])
+
+
+def _differing_blocks(changes: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Site against site, which is a sharper test than any against an estimate.
 
     `noise` is the read variance and the shot factor of their difference.
     """
-    change, level = samples - reference, block_means(reference).clip(min=0)
-    power, variance = block_means(np.square(change)), noise[0] + noise[1] * level + 1e-9
+    mean, power, level = changes
+    variance = noise[0] + noise[1] * level + 1e-9
     variance = (
         variance * _usual_at_level(power / variance, level).clip(0.7, 3) + (_LEEWAY * level) ** 2
     )
-    drift = pooled(block_means(change), 1) ** 2 - (_LEEWAY * level) ** 2
+    drift = pooled(mean, 1) ** 2 - (_LEEWAY * level) ** 2
     return (
         (power > 2.2 * variance)
         | (pooled(power / variance, 1) > 1.35)
@@ -81,9 +90,8 @@ class Tripod:
         weight /= self.unit
         if self.taken:
             top = min(self.reference_ceiling, alignment.ceiling / exposure)
-            own = (raw.samples / np.float32(exposure)).clip(max=top)
-            reference = self.reference.samples.clip(max=top)
-            self.changed |= _differing_blocks(own, reference, usual_noise + self.own_noise)
+            changes = _changes(raw, exposure, self.reference, top)
+            self.changed |= _differing_blocks(changes, usual_noise + self.own_noise)
             self._add(raw, weight / exposure)
         self.taken, self.weights = self.taken + 1, self.weights + weight
         self.noise = self.noise + weight**2 * noise
