@@ -2,13 +2,15 @@
 
 import itertools
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
 import fault_files
 import numpy as np
-from common import data_parser, print_header, print_row
-from flawed_sensor import capture, light_of, score, star_field
+import tifffile
+from common import data_parser, print_header, print_row, run_command
+from flawed_sensor import BLACK, WHITE, capture, light_of, score, star_field
 
 from rgbw_isp import Pipeline, read_photo
 from rgbw_isp.simulation.flaws import USUAL_FLAWS, Flaws
@@ -87,18 +89,37 @@ def cpu_seconds(pipelines, frame):
     return map(min, times)
 
 
+def command_seconds(frame, cfa, method):
+    """The whole command's least time, without the corrections and with them."""
+    with tempfile.TemporaryDirectory() as folder:
+        tifffile.imwrite(raw := Path(folder, "raw.tiff"), frame.pixels)
+        sensor = "--cfa", cfa, "--black", BLACK, "--white", WHITE
+        command = "process", raw, *sensor, "--method", method, "-o", Path(folder, "out.tif")
+        times = [
+            [
+                run_command([*command, "--force", *more])[0]
+                for more in (["--uncorrected", "all"], [])
+            ]
+            for _ in range(3)
+        ]
+    return np.min(times, 0).tolist()
+
+
 def print_times(options):
-    """From 12-bit samples in memory to the finished 16-bit picture."""
+    """CPU seconds from 12-bit samples in memory to a 16-bit picture, and the command's seconds."""
     light = light_of(read_photo(options.data / "kodak" / "23.png"))
     light = np.pad(light, ((0, 3000 - 512), (0, 4000 - 768), (0, 0)), "symmetric")
-    print_header("CPU seconds at 12 MP", "Flaws", "Method", "Uncorrected", "Corrected", "Added")
+    print_header("12 MP", "Flaws", "Method", "In memory", "Added", "Command", "Added")
     for cfa in options.cfa:
         for name, flaws in ("none", Flaws()), ("all", Flaws.parse("all")):
             frame = capture(light, cfa, 3000, flaws)
             for method in "classic", "fast":
                 default = Pipeline().configure(demosaic={"method": method})
-                plain, corrected = cpu_seconds([default.remove(*CORRECTIONS), default], frame)
-                print_row(cfa, name, method, plain, corrected, f"{corrected / plain - 1:.0%}")
+                in_memory = cpu_seconds([default.remove(*CORRECTIONS), default], frame)
+                cells = []
+                for plain, corrected in in_memory, command_seconds(frame, cfa, method):
+                    cells += plain, f"{corrected / plain - 1:.0%}"
+                print_row(cfa, name, method, *cells)
 
 
 def print_faults(options):

@@ -1,8 +1,8 @@
 """Merging bursts of whole Kodak and McMaster images, with the motion and the noise not told.
 
 A case is "KIND CFA FRAMES,... METHOD". Kinds are `shaken`, `still`, `object` (a square of another
-image crosses a shaken scene at 20 pixels a frame, and only its place in the reference is scored)
-and `bracket` (-2, 0 and +2 stops). --speed times commands on frames of 12 MP.
+image crosses a shaken scene at 20 pixels a frame, and only its place in the reference is scored),
+`bracket` (-2, 0 and +2 stops, shaken) and `still-bracket`. --speed times commands at 12 MP.
 """
 
 import tempfile
@@ -55,13 +55,13 @@ def burst_scores(photo, kind, cfa, counts, method, seed):
     return [score for together in merged for score in (alone, together)]
 
 
-def bracket_scores(photo, cfa, method, seed):
+def bracket_scores(photo, shake, cfa, method, seed):
     """Of the best single frame and of the merge, in the shadows and then in the highlights.
 
     A pixel's tone is that of the brightest value within two pixels of it.
     """
     light = decode_srgb(photo) * np.geomspace(0.2, 3.6, photo.shape[1], dtype="f4")[:, None]
-    scenes = [scene.clip(min=0) for scene in shaken(light, 3, 8, seed)]
+    scenes = [scene.clip(min=0) for scene in shaken(light, 3, shake, seed)]
     exposed = [scene * factor for scene, factor in zip(scenes, BRACKET, strict=True)]
     frames = shoot(exposed, cfa, seed, SENSOR, encoding="linear", clip=True)
     linear = Pipeline().configure(encode={"space": "linear", "depth": "float"})
@@ -86,8 +86,8 @@ def bracket_scores(photo, cfa, method, seed):
 
 def scores(path, kind, cfa, counts, method):
     photo, seed = read_photo(path), int(path.stem) - 1
-    if kind == "bracket":
-        return bracket_scores(photo, cfa, method, seed)
+    if kind.endswith("bracket"):
+        return bracket_scores(photo, 8 * (kind == "bracket"), cfa, method, seed)
     return burst_scores(photo, kind, cfa, list(map(int, counts.split(","))), method, seed)
 
 

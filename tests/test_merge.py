@@ -11,7 +11,16 @@ import skimage.data
 import tifffile
 from scipy import ndimage
 
-from rgbw_isp import InputError, Pipeline, merge, read_raw, simulate, simulate_burst, write_raw
+from rgbw_isp import (
+    InputError,
+    Noise,
+    Pipeline,
+    merge,
+    read_raw,
+    simulate,
+    simulate_burst,
+    write_raw,
+)
 from rgbw_isp.color.spaces import decode_srgb
 from rgbw_isp.model.layouts import parse_layout
 from rgbw_isp.pipeline import Merge
@@ -169,6 +178,14 @@ def test_a_bracket_keeps_the_whole_range(cfa, shift):
     bright = (light[INNER][..., 1] > 1) & (light[INNER][..., 1] < 2)
     assert np.corrcoef(shown[bright], light[INNER][..., 1][bright])[0, 1] > 0.8
     assert np.mean(shown[bright] == 65535) < 0.01
+
+
+def test_the_bright_frame_of_a_textured_bracket_is_used():
+    stones = (skimage.data.gravel()[:160, :192, None] / 255 * [1, 0.9, 0.7]) ** 3
+    scenes = zip(shaken(0.6 * stones, 3), (1, 0.25, 4), strict=True)
+    exposed = [(light.clip(min=0) * factor).astype("f4") for light, factor in scenes]
+    frames = shot(exposed, noise=Noise(3 / 2000, 1 / 2000), encoding="linear", clip=True)
+    assert min(merged(frames).facts["frames_used"].value) > 0.85
 
 
 def test_raws_with_three_planes(tmp_path):

@@ -16,6 +16,8 @@ _NOISE_SHARE, _SLOPE_SHARE = 0.4, 0.16
 _GRAIN_SHARE = 0.01  # of the signal: faint grain, which the estimate lacks even without noise
 # Its mean over some blocks may be off by this share of the signal, and of the residual's size.
 _LEVEL_SHARE, _RESIDUAL_SHARE = 0.007, 0.1
+# And by this share of its slope: under shot noise, the sites that it makes too dark weigh more.
+_BIAS_SHARE = 0.17
 _MEAN_LIMIT = 8.0  # for the sum of the three colours' squared deviations, in sigmas
 
 
@@ -42,7 +44,8 @@ def _coarse_excess(sums: BlockSums, quieter: float) -> np.ndarray:
     pull, weight = pooled(sums.pull, 1), pooled(sums.weight, 1) + 1e-9
     total = weight.sum(0)
     level, square = pooled(sums.signal, 1) / total, pooled(sums.square, 1) / total
-    leeway = (_LEVEL_SHARE * level) ** 2 + _RESIDUAL_SHARE**2 * square
+    slope = pooled(sums.slopes[0] + sums.slopes[2], 1) / total
+    leeway = (_LEVEL_SHARE * level) ** 2 + _RESIDUAL_SHARE**2 * square + _BIAS_SHARE**2 * slope
     variance = (1 + quieter) / (POOLED_BLOCKS * weight) + leeway / 3
     return ((pull / weight) ** 2 / variance).sum(0) / _MEAN_LIMIT
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgbw_isp.model.geometry import Box
+from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native.evidence import BLOCK, BlockSums, Comparison
 from rgbw_isp.reconstruct.burst.agreement import agreement, mean_square
@@ -30,6 +31,7 @@ _POOLING = 1.2
 _LEAST_GAIN = 12.0
 _LEAST_STEP = 0.05  # pixels; a smaller one is not worth the time
 _ROUND_TRIP = 0.3  # pixels, by which a motion and its inverse may fail to cancel
+_LEAST_READ_ELECTRONS = 2
 
 
 class Placement(NamedTuple):
@@ -53,6 +55,13 @@ def _brightness_ratio(sums: BlockSums) -> float:
     return float(np.clip(1 + median, 0.5, 2))
 
 
+def _with_read_noise(raw: RawImage) -> RawImage:
+    """A bright frame shows none. A site would then weigh without limit where the estimate is 0."""
+    read_variance, shot = raw.noise_table.T
+    read = np.maximum(np.sqrt(read_variance), _LEAST_READ_ELECTRONS * shot)
+    return raw.replace(noise=Noise(read, shot))
+
+
 class Alignment:
     """One frame on its way into place. `comparison` holds its residuals at the current motion."""
 
@@ -72,7 +81,8 @@ class Alignment:
     @property
     def table(self) -> np.ndarray:
         """A longer exposure is a larger response, which puts the samples on one scale."""
-        return site_table(self.raw.replace(responses=self.raw.responses * self.exposure))
+        raw = _with_read_noise(self.raw)
+        return site_table(raw.replace(responses=raw.responses * self.exposure))
 
     @property
     def precision(self) -> float:
