@@ -81,7 +81,7 @@ def write_dng(
         "UniqueCameraModel": "Test Card",
         "WhiteLevel": 4095,
     } | tags
-    options = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": ()}
+    options = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": False}
     if cfa == "mono":
         options = {"photometric": "minisblack"}
     elif samples.ndim == 2:

@@ -5,6 +5,7 @@ from torch.testing import assert_close
 
 from rgbw_isp import Develop, Frame, InputError, Kind
 from rgbw_isp.base.progress import silent
+from rgbw_isp.color.tensors import decode_srgb, encode_srgb
 from rgbw_isp.pipeline.stages import color
 
 GAINS = (4.0, 2.0, 3.0)
@@ -59,6 +60,13 @@ def test_gradients_are_finite_at_black_and_white(curve, space, highlights):
     image = torch.tensor([-0.1, 0, 1e-12, 1, 5]).expand(1, 3, 1, 5).clone().requires_grad_()
     (layer(image) + layer.inverse(image)).sum().backward()
     assert all(value.grad.isfinite().all() for value in (image, *layer.parameters()))
+
+
+def test_exact_black_and_white_keep_their_slopes():
+    image = torch.tensor([-0.1, 0, 1, 1.1], requires_grad=True)
+    slopes = (torch.autograd.grad(f(image).sum(), image)[0] for f in (encode_srgb, decode_srgb))
+    expected = [[0, 12.92, 1.055 / 2.4, 0], [0, 1 / 12.92, 2.4 / 1.055, 0]]
+    assert_close(torch.stack(list(slopes)), torch.tensor(expected))
 
 
 def test_each_sample_may_have_its_own_gains_and_matrix():

@@ -25,5 +25,6 @@ def check_frames(count: int) -> None:
 
 
 def check_magnitude(what: str, values: ArrayLike) -> None:
-    if not (np.min(values, initial=0) >= -_LARGEST and np.max(values, initial=0) <= _LARGEST):
+    array = np.asarray(values)
+    if not (array.min(initial=0) >= -_LARGEST and array.max(initial=0) <= _LARGEST):
         raise InputError(f"{what} must be finite and at most {_LARGEST:g} in size")

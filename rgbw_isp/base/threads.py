@@ -5,10 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 def thread_count() -> int:
@@ -21,7 +18,9 @@ def thread_count() -> int:
     return max(int(asked), 1) if asked.isdecimal() else cores or 1
 
 
-def each_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def each_in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """The results in order, as they come. If the caller stops, the waiting items are dropped."""
     if min(len(items), thread_count()) < 2:
         yield from map(function, items)
@@ -30,7 +29,9 @@ def each_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -
         yield from pool.map(function, items)
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """Spreads NumPy and SciPy work over the cores."""
     return list(each_in_threads(function, items))
 
@@ -45,7 +46,9 @@ class Background(ThreadPoolExecutor):
     def __init__(self) -> None:
         super().__init__(1)
 
-    def submit(self, call: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+    def submit[Result](
+        self, call: Callable[..., Result], /, *args: Any, **kwargs: Any
+    ) -> Future[Result]:
         def on_new_thread() -> Result:
             with ThreadPoolExecutor(1) as thread:
                 return thread.submit(call, *args, **kwargs).result()
@@ -53,7 +56,7 @@ class Background(ThreadPoolExecutor):
         return super().submit(on_new_thread)
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def read_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The next item is made on another thread while the caller works on this one."""
     context = contextvars.copy_context()  # so that its notes reach the caller
 

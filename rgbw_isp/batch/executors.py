@@ -3,12 +3,11 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.base.notes import logger
 
-Value = TypeVar("Value")
 _CONNECT_SECONDS = 10
 
 
@@ -19,7 +18,7 @@ class DaskClient(Protocol):
 Workers = Executor | DaskClient
 
 
-def run_on(
+def run_on[Value](
     workers: Workers,
     calls: Sequence[Callable[[], Value]],
     take: Callable[[int, Future[Value]], None],

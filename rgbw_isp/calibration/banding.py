@@ -57,7 +57,7 @@ class _Lines(NamedTuple):
     """(segments, windows, lines) sums over some of the sites of each line."""
 
     excess: np.ndarray  # of the samples, over the window's level
-    count: np.ndarray
+    sites: np.ndarray
     variance: np.ndarray  # of one site in the window; infinite if the window says nothing
     level: np.ndarray  # of the window
 
@@ -89,7 +89,7 @@ def _lines_of_filters(
 
 def _in_every_line(filters: list[_Lines]) -> list[_Lines]:
     """A filter that is not in every row cannot tell those rows' offsets from its colour."""
-    if whole := [lines for lines in filters if lines.count.all(2).mean() > 0.5]:
+    if whole := [lines for lines in filters if lines.sites.all(2).mean() > 0.5]:
         return whole
     excess, count, variance, level = (np.sum(part, 0) for part in zip(*filters, strict=True))
     return [_Lines(excess, count, variance / len(filters), level / len(filters))]

@@ -113,7 +113,7 @@ def _crosses(regions: _Regions, tree: KDTree, planes: np.ndarray) -> Iterator[di
         pairs = sorted(np.argwhere(opposite[n]).tolist(), key=lambda pair: lengths[n, pair].sum())
         first, second = (steps[n, pair[0]] / lengths[n, pair[0]] for pair in pairs[:2])
         if abs(first @ second) < 0.5:
-            members = [seeds[n], *near[n, pairs[0] + pairs[1]]]
+            members = [int(seeds[n]), *near[n, pairs[0] + pairs[1]].tolist()]
             yield dict(zip([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)], members, strict=True))
 
 

@@ -94,7 +94,7 @@ def icc_profile(space: str) -> bytes | None:
         return None
     primaries, curve = _DEFINITIONS[space]
     if space in ("srgb", "adobe-rgb"):
-        profile = bytearray(imagecodecs.cms_profile(space.replace("-", "")))
+        profile = bytearray(imagecodecs.cms_profile("srgb" if space == "srgb" else "adobergb"))
     else:
         profile = bytearray(imagecodecs.cms_profile("srgb" if curve else "linearrgb"))
         colorants = adaptation(to_xyz().sum(1), _ICC_WHITE) @ to_xyz(primaries)

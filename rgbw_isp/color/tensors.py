@@ -17,6 +17,11 @@ def power(base: Tensor, exponent: Tensor | float) -> Tensor:
     return torch.where(dark, 0, torch.where(dark, 1, base) ** exponent)
 
 
+def within(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
+    """`clamp`, with the whole gradient at the two ends too: black and white are usual values."""
+    return torch.where(values < low, low, torch.where(values > high, high, values))
+
+
 def transform(matrix: Tensor, image: Tensor) -> Tensor:
     """A (3, 3) or (N, 3, 3) matrix times each pixel of an (N, 3, H, W) image."""
     # Column by column: autocast and TF32 would round a matrix product to three digits.
@@ -36,39 +41,39 @@ def inverted(matrix: Tensor) -> Tensor:
 
 
 def encode_srgb(light: Tensor) -> Tensor:
-    light = light.clamp(0, 1)
+    light = within(light, 0, 1)
     curved = 1.055 * light.clamp(min=SRGB_KNEE) ** (1 / 2.4) - 0.055
     return torch.where(light <= SRGB_KNEE, 12.92 * light, curved)
 
 
 def decode_srgb(encoded: Tensor) -> Tensor:
-    encoded = encoded.clamp(0, 1)
+    encoded = within(encoded, 0, 1)
     curved = ((encoded + 0.055) / 1.055) ** 2.4
     return torch.where(encoded <= 12.92 * SRGB_KNEE, encoded / 12.92, curved)
 
 
 def encode_adobe(light: Tensor) -> Tensor:
-    return power(light.clamp(max=1), 1 / ADOBE_GAMMA)
+    return power(within(light, 0, 1), 1 / ADOBE_GAMMA)
 
 
 def decode_adobe(encoded: Tensor) -> Tensor:
-    return encoded.clamp(0, 1) ** ADOBE_GAMMA
+    return within(encoded, 0, 1) ** ADOBE_GAMMA
 
 
 def film(light: Tensor, contrast: Tensor, pivot: Tensor) -> Tensor:
     """`tone.film` with any contrast and pivot."""
-    odds = power(light.clamp(max=FILM_WHITE) / pivot, contrast)
+    odds = power(within(light, 0, FILM_WHITE) / pivot, contrast)
     return odds / (1 + odds) * (1 + (pivot / FILM_WHITE) ** contrast)
 
 
 def undo_film(toned: Tensor, contrast: Tensor, pivot: Tensor) -> Tensor:
-    share = toned.clamp(max=1) / (1 + (pivot / FILM_WHITE) ** contrast)
+    share = within(toned, 0, 1) / (1 + (pivot / FILM_WHITE) ** contrast)
     return pivot * power(share / (1 - share), 1 / contrast)
 
 
 def through_points(values: Tensor, inputs: Tensor, outputs: Tensor) -> Tensor:
     """Straight lines through (input, output) points whose inputs do not fall, and level beyond."""
-    values = values.clamp(inputs[0], inputs[-1])
+    values = within(values, inputs[0], inputs[-1])
     corners = inputs[1:-1].detach()
     if is_exporting():  # ONNX has no search
         segment = (values[..., None] >= corners).sum(-1)

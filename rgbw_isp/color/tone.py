@@ -1,6 +1,7 @@
 """Looks: a film-like tone curve, and sharpening."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _KNEE = 0.2
 def film(linear: np.ndarray) -> np.ndarray:
     """An S-curve that lifts the mid-tones about a stop, as cameras do, and ends at FILM_WHITE."""
 
-    def response(light: np.ndarray | float) -> np.ndarray:
+    def response(light: Any) -> Any:
         return 1 - 1 / (1 + np.power(light / FILM_PIVOT, FILM_CONTRAST))
 
     return response(linear) / response(FILM_WHITE)

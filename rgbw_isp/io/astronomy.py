@@ -68,7 +68,7 @@ def _fits_tile(keys: dict[str, Any]) -> Tile | None:
         return None  # such as NONE or VALID, which leave the pattern to --cfa
     tile = Tile("/".join(letters[row * side :][:side] for row in range(side)))
     offsets = [int(keys.get(f"{axis}BAYROFF", keys.get(f"BAYOFF{axis}", 0))) for axis in "YX"]
-    return Tile.from_indices(np.roll(tile.block, np.negative(offsets), (0, 1)))
+    return Tile.from_indices(np.roll(tile.block, [-offset for offset in offsets], (0, 1)))
 
 
 def _exif_date(text: Any) -> str | None:

@@ -58,7 +58,7 @@ def _sensor_tags(tags: TagReader, codes: list[int], is_mosaic: bool) -> dict[str
     profile = tags.numbers("NoiseProfile")
     if profile is not None and profile.size in (2, 2 * len(codes)) and profile.any():
         pairs = profile.reshape(-1, 2).clip(min=0)
-        by_filter = np.tile(pairs.mean(0), (max(filter_of_plane.max() + 1, 4), 1))
+        by_filter = np.tile(pairs.mean(0), (max(int(filter_of_plane.max()) + 1, 4), 1))
         by_filter[filter_of_plane] = pairs
         found["noise"] = Noise(np.sqrt(by_filter[:, 1]).tolist(), by_filter[:, 0].tolist())
     return found

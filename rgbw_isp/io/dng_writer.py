@@ -97,7 +97,7 @@ def write_dng(path: Path, frame: Frame, settings: str, *, bayer: bool) -> None:
             pixels,
             photometric="cfa" if bayer else "linear_raw",
             planarconfig=None if bayer else "contig",
-            extrasamples=(),
+            extrasamples=False,
             description=settings,
             metadata=None,
             software="rgbw-isp",

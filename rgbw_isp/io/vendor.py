@@ -164,9 +164,10 @@ def open_vendor(path: Path) -> RawFile:
                 "this camera's sensor layout is not supported: convert the file to DNG"
             )
         block, black = _block_of_colors(raw), np.array(raw.black_level_per_channel)
-        white, exif = _white_level(raw, black.max()), read_exif(path) or _libraws_exif(raw)
+        white, exif = _white_level(raw, int(black.max())), read_exif(path) or _libraws_exif(raw)
         if block is not None and any(mark in head[:32] for mark in _PHASE_ONE):
-            samples, white, black = _corrected_by_libraw(raw, block), white - black.max(), black * 0
+            samples = _corrected_by_libraw(raw, block)
+            white, black = white - int(black.max()), black * 0
         layout: Any = block if block is None else Tile.from_indices(_CHANNEL_OF_COLOR[block])
         if raw.num_colors == 1:
             layout, neutral, calibration = parse_layout("mono"), np.ones(3), None

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from rgbw_isp.base.limits import check_magnitude
 
 PAPER_SIGMAS = (0.0463, 0.0294, 0.0322, 0.0157)
 
-NoiseLike: TypeAlias = "Noise | str | float | Sequence[float]"
+type NoiseLike = Noise | str | float | Sequence[float]
 
 
 @dataclass(frozen=True, init=False)

@@ -1,11 +1,9 @@
 """The way from one frame of a file to the others, for estimates that must hold for them all."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class Stack:
@@ -20,7 +18,7 @@ class Stack:
         """Every frame as it is stored, or at `most` that many, spread evenly."""
         return map(self._read, spread(self._count, most or self._count))
 
-    def once(self, name: str, estimate: Callable[[], T]) -> T:
+    def once[T](self, name: str, estimate: Callable[[], T]) -> T:
         """The result of `estimate`, which is called only for the first frame that asks."""
         if name not in self._found:
             self._found[name] = estimate()

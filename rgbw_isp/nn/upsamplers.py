@@ -29,7 +29,7 @@ class StudyNetwork(nn.Sequential):
             nn.Conv2d(16, 1, 5, padding=2),
         )
         self.config = {"marked": marked}
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, raw: Tensor) -> Tensor:
         """H and W are even."""

@@ -4,7 +4,7 @@ import copy
 import functools
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from rgbw_isp.base.atomic import PathLike
 from rgbw_isp.base.errors import InputError
 from rgbw_isp.nn.demosaicer import Network
 from rgbw_isp.nn.weight_files import Weights, read_weights, stamped, write_weights
-
-Model = TypeVar("Model", bound=nn.Module)
 
 
 def _as_weights(tensors: dict[str, Tensor], **description: Any) -> Weights:
@@ -53,7 +51,9 @@ def _build(path: Path, stamp: tuple[int, ...], kind: Any, purpose: str) -> Any:
     return network
 
 
-def load_model(source: PathLike | Model, kind: type[Model], purpose: str) -> Model:
+def load_model[Model: nn.Module](
+    source: PathLike | Model, kind: type[Model], purpose: str
+) -> Model:
     """A copy for the caller to keep. A file is read once, however many frames use it."""
     if isinstance(source, nn.Module):
         return copy.deepcopy(source)

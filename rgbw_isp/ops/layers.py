@@ -91,7 +91,7 @@ class SensorNoise(CfaModule):
         cfa: CFA | str,
         noise: LevelsLike = "paper",
         *,
-        up_to: "LevelsLike | None" = None,
+        up_to: LevelsLike | None = None,
         poisson: bool = False,
     ) -> None:
         super().__init__(cfa)
@@ -145,7 +145,7 @@ class SensorNoise(CfaModule):
         raw: Tensor,
         generator: torch.Generator | None = None,
         *,
-        noise: "LevelsLike | None" = None,
+        noise: LevelsLike | None = None,
         cfa: CFA | None = None,
     ) -> Tensor:
         """`noise` and `cfa` take the place of the layer's own, for this call."""

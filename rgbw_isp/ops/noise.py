@@ -1,6 +1,6 @@
 """Noise levels as tensors, and drawing sensor noise."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from rgbw_isp.ops.linear import spread
 from rgbw_isp.ops.patterns import filters_of
 
 Generator = torch.Generator | np.random.Generator | None
-LevelsLike: TypeAlias = "NoiseLike | Tensor | tuple[Tensor | float, Tensor | float]"
+type LevelsLike = NoiseLike | Tensor | tuple[Tensor | float, Tensor | float]
 
 # Keeps a root's derivative finite where there is no noise.
 _LEAST_VARIANCE = 1e-30

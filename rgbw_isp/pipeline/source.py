@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,8 +23,8 @@ from rgbw_isp.model.profile import HeaderlessFormat, SensorProfile
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.model.stack import Stack
 
-Source: TypeAlias = Path | np.ndarray | Frame
-SourceLike: TypeAlias = PathLike | ArrayLike | bytes | Frame
+type Source = Path | np.ndarray | Frame
+type SourceLike = PathLike | ArrayLike | bytes | Frame
 
 
 def as_source(source: SourceLike) -> Source:

@@ -1,6 +1,6 @@
 """`demosaic` for tensors and arrays."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from rgbw_isp.reconstruct.methods import ALL_SETTINGS, check_method
 from rgbw_isp.reconstruct.paper.recipe import PaperRecipe
 from rgbw_isp.reconstruct.run import reconstruct, settings_for
 
-Array = TypeVar("Array", Tensor, np.ndarray)
-
 
 def _to_numpy(values: Any, dtype: torch.dtype = torch.float32) -> np.ndarray:
     if isinstance(values, Tensor):
@@ -29,7 +27,7 @@ def _to_numpy(values: Any, dtype: torch.dtype = torch.float32) -> np.ndarray:
     return np.asarray(values, bool if dtype == torch.bool else np.float32)
 
 
-def demosaic(
+def demosaic[Array: (Tensor, np.ndarray)](
     raw: Array,
     cfa: CFA,
     method: str = "dip",

@@ -28,7 +28,7 @@ def shaken(rgb: np.ndarray, frames: int, shake: float, seed: int) -> Iterator[np
     for _ in range(frames - 1):
         across, down, turn = rng.uniform(-shake, shake, 3)
         matrix = cv2.getRotationMatrix2D((width / 2, height / 2), turn * _DEGREES_PER_PIXEL, 1)
-        matrix[:, 2] += across, down
+        matrix[:, 2] = matrix[:, 2] + np.array([across, down])
         yield cv2.warpAffine(
             rgb.astype(np.float32),
             matrix,

@@ -5,6 +5,7 @@ They cost far more than crops of them do, so each round of steps replaces only t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,7 +48,11 @@ class Pool:
         self.buffers: list[Tensor] = []
         self.filled = torch.zeros((), dtype=torch.long, device=device)
         needed = range(max(numbers.start - _ROUNDS_KEPT + 1, 0), numbers.stop)
-        loader = DataLoader(rounds, None, sampler=needed, num_workers=workers, collate_fn=list)
+        # Forked workers share the photographs, which a container's shared memory could not hold.
+        processes: Any = (
+            {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
+        )
+        loader = DataLoader(rounds, None, sampler=needed, collate_fn=list, **processes)
         self.coming: Iterator[tuple[int, list[np.ndarray]]] = zip(needed, loader, strict=True)
 
     def advance_to(self, wanted: int) -> None:

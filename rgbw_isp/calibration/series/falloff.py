@@ -41,8 +41,8 @@ def _surface(values: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.nda
         misfit = np.mean(weights * fitted(count)[1] ** 2) + 1e-10
         return len(wanted) * math.log(misfit) + count * math.log(len(wanted))
 
-    counts = np.unique(np.searchsorted(degrees.sum(1), range(_HIGHEST_DEGREE + 1), "right"))
-    counts = counts[counts <= max(len(wanted) // 3, 1)].tolist()
+    by_degree = np.unique(np.searchsorted(degrees.sum(1), range(_HIGHEST_DEGREE + 1), "right"))
+    counts = by_degree[by_degree <= max(len(wanted) // 3, 1)].tolist()
     for _ in range(3):  # dust and dead lines lose their say
         misfit = fitted(counts[-1])[1]
         weights = 1 / (1 + (misfit / (6 * np.median(abs(misfit)) + 1e-6)) ** 2)

@@ -36,9 +36,9 @@ def mean_noise(errors: Iterable[np.ndarray], height: int) -> MeanNoise:
         rest = error - rows
         sums += np.mean(rows**2), np.mean(rest.mean(0) ** 2), np.vdot(rest, rest) / rest.size
         frames += 1
-    rows, columns, sites = sums * frames / (frames - 1)
+    of_rows, columns, sites = sums * frames / (frames - 1)
     # Over a whole column, more of the sites' own noise averages out than over the sample's rows.
-    return MeanNoise(rows, max(columns - sites / len(error), 0) + sites / height, sites)
+    return MeanNoise(of_rows, max(columns - sites / len(error), 0) + sites / height, sites)
 
 
 class Split(NamedTuple):

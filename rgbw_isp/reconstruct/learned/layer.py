@@ -71,7 +71,7 @@ class Demosaicer(CfaModule):
     def forward(
         self,
         raw: Tensor,
-        noise: "LevelsLike | None" = None,
+        noise: LevelsLike | None = None,
         *,
         cfa: CFA | None = None,
         missing: Tensor | None = None,
@@ -105,7 +105,7 @@ class Demosaicer(CfaModule):
         return _cropped(rgb, *raw.shape[2:])
 
     def _levels(
-        self, raw: Tensor, cfa: CFA, noise: "LevelsLike | None", missing: Tensor | None
+        self, raw: Tensor, cfa: CFA, noise: LevelsLike | None, missing: Tensor | None
     ) -> Levels:
         if noise is None and self.read is not None and self.shot is not None:
             noise = self.read, self.shot
