@@ -16,8 +16,9 @@ _NOISE_SHARE, _SLOPE_SHARE = 0.4, 0.16
 _GRAIN_SHARE = 0.01  # of the signal: faint grain, which the estimate lacks even without noise
 # Its mean over some blocks may be off by this share of the signal, and of the residual's size.
 _LEVEL_SHARE, _RESIDUAL_SHARE = 0.007, 0.1
-# And by this share of its slope: under shot noise, the sites that it makes too dark weigh more.
-_BIAS_SHARE = 0.17
+# Under shot noise, the sites that it makes too dark weigh more. That biases the mean in texture, by
+# this share of the slope where neighbours' weights differ by this share or more.
+_BIAS_SHARE, _UNEVEN_WEIGHTS = 0.17, 0.05
 _MEAN_LIMIT = 8.0  # for the sum of the three colours' squared deviations, in sigmas
 
 
@@ -39,19 +40,25 @@ def _fine_excess(sums: BlockSums, quieter: float) -> np.ndarray:
     return np.maximum(alone, together)
 
 
-def _coarse_excess(sums: BlockSums, quieter: float) -> np.ndarray:
+def _coarse_excess(sums: BlockSums, quieter: float, shot: float) -> np.ndarray:
     """Each colour's mean residual, which shows changes far below the noise of single sites."""
     pull, weight = pooled(sums.pull, 1), pooled(sums.weight, 1) + 1e-9
     total = weight.sum(0)
     level, square = pooled(sums.signal, 1) / total, pooled(sums.square, 1) / total
-    slope = pooled(sums.slopes[0] + sums.slopes[2], 1) / total
-    leeway = (_LEVEL_SHARE * level) ** 2 + _RESIDUAL_SHARE**2 * square + _BIAS_SHARE**2 * slope
+    slope = np.sqrt(pooled(sums.slopes[0] + sums.slopes[2], 1) / total)
+    # By how much a site's weight changes over one pixel of that slope.
+    unevenness = slope * shot * total / (pooled(sums.sites, 1) + 1e-3)
+    bias = slope * _BIAS_SHARE * (unevenness / _UNEVEN_WEIGHTS).clip(max=1)
+    leeway = (_LEVEL_SHARE * level) ** 2 + _RESIDUAL_SHARE**2 * square + bias**2
     variance = (1 + quieter) / (POOLED_BLOCKS * weight) + leeway / 3
     return ((pull / weight) ** 2 / variance).sum(0) / _MEAN_LIMIT
 
 
-def agreement(sums: BlockSums, quieter: float) -> np.ndarray:
-    """A grid from 0 to 1. `quieter` is the reference's noise variance over the frame's."""
-    excess = np.maximum(_fine_excess(sums, quieter), _coarse_excess(sums, quieter))
+def agreement(sums: BlockSums, quieter: float, shot: float) -> np.ndarray:
+    """A grid from 0 to 1. `quieter` is the reference's noise variance over the frame's.
+
+    `shot` is the frame's shot factor, on the estimate's scale.
+    """
+    excess = np.maximum(_fine_excess(sums, quieter), _coarse_excess(sums, quieter, shot))
     # A change that shows in one block reaches into the next ones.
     return (2 - cv2.dilate(excess, np.ones((3, 3), np.uint8))).clip(0, 1).astype(np.float32)

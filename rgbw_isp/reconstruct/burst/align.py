@@ -90,6 +90,10 @@ class Alignment:
         sites, weight = self.sums.sites[::4, ::4], self.sums.weight[:, ::4, ::4].sum(0)
         return float(np.median(weight[sites > 0] / sites[sites > 0])) if sites.any() else 0.0
 
+    def agreement(self, quieter: float) -> np.ndarray:
+        shot = self.raw.noise_table[self.raw.layout.used, 1].mean() / self.exposure
+        return agreement(self.sums, quieter, float(shot))
+
     def move_to(self, motion: np.ndarray, wanted: np.ndarray | bool = True) -> None:
         self.motion, sites = motion, (self.raw.samples, self.codes, self.table, self.ceiling)
         self.comparison.compare(*sites, self.estimate, motion, wanted)
@@ -133,7 +137,7 @@ class Alignment:
         self._local_step()
         shared, misfit, sites = self.motion, self._misfit(), self.sums.sites.copy()
         differs = abs(flow.local - shared).max(0) > 1
-        tried = differs & grown(agreement(self.sums, quieter) < 1, 2)
+        tried = differs & grown(self.agreement(quieter) < 1, 2)
         if tried.any():
             self._change_to(np.where(tried, flow.local, shared))
             for _ in range(_LOCAL_STEPS):

@@ -13,6 +13,7 @@ from rgbw_isp.calibration.mosaic import with_noise
 from rgbw_isp.model.facts import Fact
 from rgbw_isp.model.frame import Companion, Frame, Kind
 from rgbw_isp.model.layouts import parse_layout
+from rgbw_isp.model.noise import Noise
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.reconstruct.burst.run import Demosaic, Member, Merged, Other, merge_frames
 from rgbw_isp.reconstruct.learned.inputs import with_cast
@@ -42,13 +43,17 @@ def _member(mosaic: Frame) -> Member:
     return Member(evened(mosaic.raw), ceiling)
 
 
-def _other(companion: Companion, reference: Frame) -> Other:
+def _other(companion: Companion, reference: Frame, usual_noise: Noise | None) -> Other:
     def load() -> Member:
         with collecting([]):  # the reference has told the same notes
             frame = companion.load(reference)
             if frame.pixels.shape != reference.pixels.shape:
                 raise InputError("a stage between merge and demosaic has changed the frame's size")
-            return _member(with_cast(with_noise(as_mosaic(frame, companion.number))))
+            mosaic = with_noise(as_mosaic(frame, companion.number))
+            # A bright frame may show no noise, and would then outweigh all the others.
+            if not mosaic.raw.noise_table.any():
+                mosaic = mosaic.with_raw(noise=usual_noise)
+            return _member(with_cast(mosaic))
 
     return Other(load, companion.exposure)
 
@@ -88,7 +93,8 @@ def _demosaicer(method: str, settings: Settings, progress: Progress) -> Demosaic
 def merged_colors(frame: Frame, method: str, settings: Settings, progress: Progress) -> Frame:
     """The frame as sensor RGB. `method` makes the first estimate, from this frame alone."""
     mosaic = with_cast(with_noise(as_mosaic(frame)))
-    reference, others = _member(mosaic), [_other(each, frame) for each in frame.companions]
+    reference = _member(mosaic)
+    others = [_other(each, frame, mosaic.noise) for each in frame.companions]
     passes = 2 if method in _METHODS_WITH_SECOND_PASS else 1
     merged = merge_frames(
         reference, others, _demosaicer(method, settings, progress), passes, progress

@@ -19,7 +19,6 @@ from rgbw_isp.native.evidence import Comparison
 from rgbw_isp.native.network import padded_planes, run_on_evidence
 from rgbw_isp.nn.packed import load_packed
 from rgbw_isp.nn.weight_files import shipped
-from rgbw_isp.reconstruct.burst.agreement import agreement
 from rgbw_isp.reconstruct.burst.align import Alignment, Placement
 from rgbw_isp.reconstruct.burst.brackets import MovedPicture
 from rgbw_isp.reconstruct.burst.flow import Flow, find_flow
@@ -105,7 +104,7 @@ class _Merge:
         alignment.follow_camera(flow.camera)
         quieter = alignment.precision / self.precision if self.precision else 1.0
         alignment.follow_scene(flow, quieter)
-        placed = _Placed(alignment, alignment.placement(agreement(alignment.sums, quieter)))
+        placed = _Placed(alignment, alignment.placement(alignment.agreement(quieter)))
         agrees = placed.share.sum() > _LEAST_AGREEMENT * placed.placement.coverage.sum()
         return placed if agrees else None
 
