@@ -39,7 +39,10 @@ def crops(
 
     square = _busiest_square(truth)
     shown = {"truth": {"crop": truth[square]}, "result": {"crop": result[square]}}
-    shown["result"]["error"] = ERROR_GAIN * np.abs(result[square].clip(0, 1) - truth[square])
+    # In steps, since mypy takes minutes over NumPy's overloads when they are nested.
+    clipped: np.ndarray = result[square].clip(0, 1)
+    error: np.ndarray = clipped - truth[square]
+    shown["result"]["error"] = ERROR_GAIN * abs(error)
     for name, image in (("truth", truth), ("result", result)) if with_analysis else ():
         shown[name] |= {"Canny edges": canny(image[square].mean(2)), "histogram": _histogram(image)}
     return {
