@@ -39,7 +39,7 @@ def crops(
 
     square = _busiest_square(truth)
     shown = {"truth": {"crop": truth[square]}, "result": {"crop": result[square]}}
-    # In steps, since mypy takes minutes over NumPy's overloads when they are nested.
+    # In steps, since mypy is very slow over NumPy's overloads when they are nested.
     clipped: np.ndarray = result[square].clip(0, 1)
     error: np.ndarray = clipped - truth[square]
     shown["result"]["error"] = ERROR_GAIN * abs(error)
