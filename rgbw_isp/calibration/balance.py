@@ -93,7 +93,8 @@ def color_cast(raw: RawImage) -> np.ndarray:
     side = min(12, *raw.shape)
     samples, filters = (sample_blocks(p, side, 512).ravel() for p in (raw.samples, raw.indices))
     means, counts = filter_means(samples, filters, len(raw.responses))
-    color, _, rank, _ = np.linalg.lstsq(raw.responses[counts > 0], means[counts > 0])
+    seen: np.ndarray = counts > 0
+    color, _, rank, _ = np.linalg.lstsq(raw.responses[seen], means[seen])
     if rank < 3 or color[1] <= 0:
         return np.ones(3, np.float32)
     return limited_cast(color).astype(np.float32)

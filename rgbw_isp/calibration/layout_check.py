@@ -40,8 +40,9 @@ def better_tiles(raw: RawImage) -> list[Tile]:
         return []
     blocks = aligned_blocks(raw.samples, _SIDE, _MOST_BLOCKS)
     means = blocks.reshape(-1, 2, _PERIOD, 2, _PERIOD).mean((1, 3)).reshape(-1, _PERIOD**2)
-    level = means.mean(1, keepdims=True)
-    means = means[level[:, 0] > 1e-3] / level[level[:, 0] > 1e-3]
+    level: np.ndarray = means.mean(1, keepdims=True)
+    lit: np.ndarray = level.ravel() > 1e-3
+    means = means[lit] / level[lit]
     if len(means) < _LEAST_BLOCKS:
         return []
     means -= 1

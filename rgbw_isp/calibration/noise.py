@@ -85,7 +85,12 @@ def _low_band_power(blocks: np.ndarray, chroma: np.ndarray) -> np.ndarray:
 
 def _flattest_at_each_brightness(texture: np.ndarray, level: np.ndarray) -> np.ndarray:
     bins = np.array_split(np.argsort(level), min(_BRIGHTNESS_BINS, len(level)))
-    return np.concatenate([b[np.argsort(texture[b])[: max(len(b) // 5, 8)]] for b in bins])
+    flattest = []
+    for members in bins:
+        order: np.ndarray = texture[members].argsort()
+        count = max(len(members) // 5, 8)
+        flattest.append(members[order[:count]])
+    return np.concatenate(flattest)
 
 
 def _fit(

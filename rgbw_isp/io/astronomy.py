@@ -120,8 +120,10 @@ def _ser_byte_order(first: np.ndarray, flag: int) -> str:
     """
 
     def roughness(order: str) -> float:
-        values = first[:: len(first) // 16 + 1].view(f"{order}u2").astype(float)
-        return float(np.abs(values[:, 2:] - values[:, :-2]).sum())
+        values: np.ndarray = first[:: len(first) // 16 + 1].view(f"{order}u2").astype(float)
+        left, right = values[:, :-2], values[:, 2:]
+        steps: np.ndarray = right - left
+        return float(abs(steps).sum())
 
     return min("><" if flag else "<>", key=roughness)
 

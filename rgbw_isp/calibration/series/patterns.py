@@ -78,11 +78,10 @@ def _surroundings(plane: np.ndarray, sites: np.ndarray) -> np.ndarray:
     steps = np.arange(-_REACH, _REACH + 1)
     medians = [np.empty(0, plane.dtype)]
     for start in range(0, len(sites), 2**16):
+        centres = np.unravel_index(sites[start : start + 2**16], plane.shape)
         rows, columns = (
-            (centres[:, None] + steps).clip(0, size - 1)
-            for centres, size in zip(
-                np.divmod(sites[start : start + 2**16], plane.shape[1]), plane.shape, strict=True
-            )
+            np.add.outer(places, steps).clip(0, size - 1)
+            for places, size in zip(centres, plane.shape, strict=True)
         )
         squares = plane[rows[:, :, None], columns[:, None, :]].reshape(len(rows), -1)
         medians.append(np.sort(squares)[:, squares.shape[1] // 2])
@@ -188,12 +187,14 @@ def split_pattern(
     # Without the defects, means are safe, and they are more exact than the medians.
     down, across = block.shape
     by_phase = np.stack([plane[phase::down].mean(0) for phase in range(down)])
-    places = np.stack([by_phase[:, phase::across].mean(1) for phase in range(across)], 1)
+    by_both_phases = [by_phase[:, phase::across].mean(1) for phase in range(across)]
+    places: np.ndarray = np.stack(by_both_phases, 1)
     more_rows = plane @ np.full(plane.shape[1], 1 / plane.shape[1], np.float32)
     more_columns = by_phase.mean(0)
     _without_repeats(more_rows, ~bad_rows, down)
     _without_repeats(more_columns, ~bad_columns, across)
-    block += places + _without_repeats(rows, ~bad_rows, down)[:, None]
+    of_rows = _without_repeats(rows, ~bad_rows, down)
+    block += places + of_rows.reshape(-1, 1)
     block += _without_repeats(columns, ~bad_columns, across)
     if noise is None:
         return Split(FixedPattern(block), defects, None)
