@@ -8,13 +8,13 @@ import torch
 BASIS = torch.nn.functional.normalize(torch.tensor([[1.0, 0, -1], [1, -2, 1]], dtype=torch.float64))
 
 
-def blur_along(x, sigma, reach, axis):
+def blur_along(x, sigma, reach, axis, spacing=1):
     taps = torch.softmax(-0.5 * (torch.arange(-reach, reach + 1.0) / sigma) ** 2, 0)
-    return sum(tap * x.roll(shift - reach, axis) for shift, tap in enumerate(taps))
+    return sum(tap * x.roll(spacing * (shift - reach), axis) for shift, tap in enumerate(taps))
 
 
-def blur(x, sigma, reach):
-    return blur_along(blur_along(x, sigma, reach, -1), sigma, reach, -2)
+def blur(x, sigma, reach, spacing=1):
+    return blur_along(blur_along(x, sigma, reach, -1, spacing), sigma, reach, -2, spacing)
 
 
 def neighbours(x, axis):
@@ -40,9 +40,10 @@ def chroma_of(samples, site_chroma, variance):
         )
     fit = (fits[0] + fits[1]) / 2
     mixed = (fits[0] * moments[0] + fits[1] * moments[1]) / (2 * fit.sqrt())
-    wide = blur(mixed, 2.75, 7)
+    narrow = blur(mixed, 1.15, 2)
+    wide = blur(narrow, 1.6, 2, spacing=2)
     prior_weight = blur((0.03 + 2.15 * variance * fit) * fit.sqrt(), 1.15, 2)
-    return solve(blur(mixed, 1.15, 2), prior_weight, solve(wide, 1e-4 * (wide[0] + wide[2]) + 1e-9))
+    return solve(narrow, prior_weight, solve(wide, 1e-4 * (wide[0] + wide[2]) + 1e-9))
 
 
 def denoise(luma, variance):

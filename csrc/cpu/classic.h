@@ -85,7 +85,8 @@ class ClassicTile {
 
  private:
   static constexpr int kBorder = 15, kSide = 16, kStride = kColumns + 2 * kSide;
-  static constexpr int kPlaneSize = (kRows + 2 * kBorder + 2) * kStride + 16;
+  // The padding keeps the planes' addresses well apart modulo 4 KB, by which loads wait for stores.
+  static constexpr int kPlaneSize = (kRows + 2 * kBorder + 2) * kStride + 208;
   enum Plane {
     kLuma,  // the samples, until chroma is known
     kSiteU,
@@ -110,12 +111,15 @@ class ClassicTile {
     for (int i = (kBorder - margin) * kStride; i < end; i += kLanes) body(i);
   }
 
-  // `target` may be `source`.
+  // The taps lie `spacing` sites apart. `target` may be `source`.
   template <int kReach>
-  void blur(const Gaussian<kReach> gaussian, const float* source, float* target, int margin) const {
+  void blur(const Gaussian<kReach> gaussian, int spacing, const float* source, float* target,
+            int margin) const {
     float* spare = plane(kSpare);
-    each(margin + kReach, [=](int i) RGBW_LAMBDA { store(spare + i, gaussian(source + i, 1)); });
-    each(margin, [=](int i) RGBW_LAMBDA { store(target + i, gaussian(spare + i, kStride)); });
+    each(margin + spacing * kReach,
+         [=](int i) RGBW_LAMBDA { store(spare + i, gaussian(source + i, spacing)); });
+    each(margin,
+         [=](int i) RGBW_LAMBDA { store(target + i, gaussian(spare + i, spacing * kStride)); });
   }
 
   static int64_t mirror(int64_t position, int64_t size) {
@@ -220,8 +224,9 @@ class ClassicTile {
   void solve_chroma() const {
     float *narrow = plane(kMoments), *wide = plane(kWide), *chroma = plane(kChroma);
     for (int k = 0; k < 6; ++k) {
-      if (k < 5) blur(Gaussian<7>(2.75f), plane(kMoments + k), plane(kWide + k), 3);
-      blur(Gaussian<2>(1.15f), plane(kMoments + k), plane(kMoments + k), 3);
+      blur(Gaussian<2>(1.15f), 1, plane(kMoments + k), plane(kMoments + k), 7);
+      // The narrow blur is smooth enough for the wide one to skip every second site.
+      if (k < 5) blur(Gaussian<2>(1.6f), 2, plane(kMoments + k), plane(kWide + k), 3);
     }
     const auto moments = [](const float* at) RGBW_LAMBDA {
       return Moments{load(at), load(at + kPlaneSize), load(at + 2 * kPlaneSize),
