@@ -1,7 +1,18 @@
 """The `rgbw-isp` process. Settings that affect a whole process belong here, not in the library."""
 
+import atexit
+import contextlib
 import gc
 import os
+import sys
+
+
+def _leave_at_once() -> None:
+    """Unloading PyTorch's libraries takes a quarter of a second, and reads 100 MB of them in."""
+    with contextlib.suppress(AttributeError, OSError):  # Python's own exit handles a bad stream
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
 
 
 def run() -> None:
@@ -13,10 +24,16 @@ def run() -> None:
         # Idle threads spin just long enough to bridge two kernels. At OpenMP's default, two
         # commands that share the cores each take several times as long.
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    from rgbw_isp.cli import main
-
+    # Exit handlers run in reverse order, so those of the libraries still come before this one.
+    atexit.register(_leave_at_once)
     try:
+        from rgbw_isp.cli import main
+
         main()
+    except BaseException as stop:
+        if not isinstance(stop, SystemExit) or stop.code:
+            atexit.unregister(_leave_at_once)  # a failure keeps its own exit code
+        raise
     finally:
         gc.freeze()  # no last collection at exit
 

@@ -152,6 +152,20 @@ def test_classic_and_info_import_neither_torch_nor_colour_science(run):
         assert " numpy\n" in imports and " torch\n" not in imports and " colour\n" not in imports
 
 
+@pytest.mark.parametrize(("line", "code"), [("info raw.tiff", 0), ("info absent.tiff", 1)])
+def test_the_quick_exit_loses_no_output_handler_or_exit_code(run, line, code):
+    program = """
+import atexit, rgbw_isp.cli as cli, rgbw_isp.__main__ as process
+main = cli.main
+cli.main = lambda: (atexit.register(print, "handled"), main())
+process.run()
+"""
+    command = [sys.executable, "-c", program, *line.split()]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, capture_output=True, text=True, env=buffered)
+    assert (done.returncode, done.stdout) == (code, run(line)[1] + "handled\n")
+
+
 def test_a_terminal_gets_a_progress_bar(run):
     ours, theirs = pty.openpty()
     command = [

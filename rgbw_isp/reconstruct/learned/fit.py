@@ -24,8 +24,8 @@ from rgbw_isp.reconstruct.learned.fit_data import CropSampler
 from rgbw_isp.reconstruct.learned.patches import Patch
 from rgbw_isp.reconstruct.learned.settings import DipSettings
 
-_STEPS = 24
-_RATE, _WARM_UP_STEPS = 2e-3, 4
+_STEPS = 20
+_RATE, _WARM_UP_STEPS = 2.8e-3, 4
 _DOUBTFUL_STEPS = 16
 _PARTS = 2
 _MOSAIC_CROPS, _SIMULATED_CROPS = 1, 2  # in each part
@@ -39,6 +39,9 @@ class _Fit:
     def __init__(self, weights: Any, raw: RawImage, patches: list[Patch], device: str) -> None:
         self.start = load_network(weights).to(device)
         self.latest, self.mean = copy.deepcopy(self.start), copy.deepcopy(self.start)
+        # These hold three quarters of the weights, and fitting them too gains nothing.
+        for layer in (self.latest.coarse, *(block.first for block in self.latest.blocks)):
+            layer.requires_grad_(False)
         self.optimiser = Muon(self.latest)
         self.crops = CropSampler(raw, patches, torch.device(device))
 
