@@ -20,6 +20,8 @@ def run() -> None:
     gc.set_threshold(200_000)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch asks for huge pages
+    # OpenBLAS's idle threads would spin for 30 ms after each product, on cores that kernels need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if "OMP_WAIT_POLICY" not in os.environ:
         # Idle threads spin just long enough to bridge two kernels. At OpenMP's default, two
         # commands that share the cores each take several times as long.
