@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -112,6 +113,25 @@ def test_fine_tuned_weights_reach_a_state_dict_a_pickle_and_demosaic(tmp_path):
     assert other(raw).equal(after) and pickle.loads(pickle.dumps(layer))(raw).equal(after)
     layer.save(path := tmp_path / "tuned.safetensors")
     assert_close(demosaic(raw, cfa, "fast", noise=0.03, weights=path), after, atol=2e-3, rtol=0)
+
+
+def test_a_checkpoint_of_another_size_of_network_loads(device):
+    small = Path(__file__).with_name("stored") / "weights-v2.safetensors"
+    saved = torch.nn.Sequential(Demosaicer("kodak", "dip", noise=0.03, weights=small)).to(device)
+    model = torch.nn.Sequential(Demosaicer("kodak", "dip", noise=0.03)).to(device)
+    model.load_state_dict(saved.state_dict())
+    raw = noisy_raw(CFA.named("kodak", 16, 16, device=device))
+    assert model(raw).equal(saved(raw)) and not model(raw).requires_grad
+
+    learnt = Demosaicer("kodak", noise=0.03, learnable=True)
+    before = learnt.network
+    learnt.load_state_dict(learnt.state_dict())
+    part = {name: value for name, value in learnt.state_dict().items() if "blocks.1." not in name}
+    learnt.load_state_dict(part, strict=False)
+    assert learnt.network is before
+    with pytest.warns(UserWarning, match="make its optimiser after loading"):
+        learnt.load_state_dict(saved[0].state_dict())
+    assert all(weight.requires_grad for weight in learnt.network.parameters())
 
 
 def camera():

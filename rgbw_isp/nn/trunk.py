@@ -4,7 +4,7 @@ After each of its blocks it proposes an image and is shown how that image disagr
 samples, like a step of gradient descent on the mosaic loss.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -74,6 +74,22 @@ class _Feedback(nn.Module):
         proposal = pointwise(flat, self.propose.weight, self.propose.bias, planar=True).T
         direction = descent(proposal.view(3, 4, -1)).flatten(0, 1).to(flat.dtype)
         return pointwise(direction.T, 2 * self.absorb.weight, flat).view_as(state)
+
+
+def sizes_in(state: Mapping[str, Tensor], prefix: str) -> dict[str, int] | None:
+    """The arguments of the `Trunk` that a state dict holds, or None if it holds none."""
+
+    def count(level: str) -> int:
+        return sum(
+            name.startswith(f"{prefix}{level}.") and name.endswith(".first.weight")
+            for name in state
+        )
+
+    head, down = (state.get(f"{prefix}{layer}.weight") for layer in ("head", "down"))
+    if head is None or down is None or not count("blocks"):
+        return None
+    sizes = {"width": len(head), "blocks": count("blocks")}
+    return sizes | {"coarse_width": len(down), "coarse_blocks": count("coarse")}
 
 
 class Trunk(nn.Module):

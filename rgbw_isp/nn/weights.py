@@ -38,13 +38,17 @@ def save_network(path: Path, network: nn.Module, **description: Any) -> None:
     write_tensors(path, tensors, network=network.config, **description)
 
 
+def blank_model[Model: nn.Module](kind: type[Model], config: dict[str, Any]) -> Model:
+    """A model to load weights into. Its random start uses none of the caller's random numbers."""
+    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+        return kind(**config).float()
+
+
 @functools.lru_cache(maxsize=4)
 def _build(path: Path, stamp: tuple[int, ...], kind: Any, purpose: str) -> Any:
     tensors, description = read_tensors(path)
     try:
-        # The random start is thrown away, and must not use up the caller's random numbers.
-        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-            network = kind(**description["network"]).float()
+        network = blank_model(kind, description["network"])
         network.load_state_dict(tensors)
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(f"{path} does not hold weights for {purpose}") from None

@@ -1,7 +1,9 @@
 """The shipped demosaicing networks as a layer."""
 
 import contextlib
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +16,10 @@ from rgbw_isp.model.layouts import IndexMap
 from rgbw_isp.model.raw_image import RawImage
 from rgbw_isp.native import mosaic as kernels
 from rgbw_isp.native.network import ALIGNMENT
+from rgbw_isp.nn.demosaicer import Network
+from rgbw_isp.nn.trunk import sizes_in
 from rgbw_isp.nn.weight_files import shipped
-from rgbw_isp.nn.weights import load_network, save_network
+from rgbw_isp.nn.weights import blank_model, load_network, save_network
 from rgbw_isp.ops.cfa import CFA
 from rgbw_isp.ops.cfa_module import CfaModule, as_cfa, on_batch
 from rgbw_isp.ops.library import define_op, is_exporting
@@ -120,6 +124,26 @@ class Demosaicer(CfaModule):
     def save(self, path: PathLike) -> None:
         """Write the network, such as after fine-tuning, as a file for `--weights`."""
         save_network(Path(path), self.network)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        # The shipped networks change size between releases, and a checkpoint keeps its own.
+        sizes = sizes_in(state, f"{prefix}network.")
+        if sizes and not sizes.items() <= self.network.config.items():
+            network = blank_model(Network, self.network.config | sizes)
+            # A part of a state, as `strict=False` allows, says nothing of the size.
+            if all(f"{prefix}network.{name}" in state for name in network.state_dict()):
+                self._replace_network(network)
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _replace_network(self, network: Network) -> None:
+        weight = self.network.head.weight
+        if weight.requires_grad:
+            warnings.warn(
+                "the checkpoint holds a Demosaicer of another size, so the layer has new "
+                "parameters: make its optimiser after loading",
+                stacklevel=1,
+            )
+        self.network = network.to(weight).train(self.training).requires_grad_(weight.requires_grad)
 
     def extra_repr(self) -> str:
         return f"{self.method}, {super().extra_repr()}"
