@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from samples import photo
 
 from rgbw_isp import InputError, demosaic, simulate
+from rgbw_isp.metrics import cpsnr
 from rgbw_isp.model.geometry import Box
 from rgbw_isp.native import network as engine
 from rgbw_isp.nn.demosaicer import Network
@@ -79,6 +80,23 @@ def test_tiles_equal_the_twin_on_the_whole_frame(method):
     raw, network = simulate(photo(189, 301)).raw, load_network(shipped(method))
     tiled = in_engine(shipped(method), raw, tile=120)
     assert_allclose(tiled, run_batched(network, raw, (1,), quiet), atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("method", ["dip", "fast"])
+@pytest.mark.parametrize("brightness", [1e-4, 1, 6e4])
+def test_float16_as_on_a_gpu_costs_under_a_fiftieth_of_a_decibel(method, brightness):
+    truth, network = photo(48, 48), load_network(shipped(method))
+    raw = simulate(truth, "rggb", "none").raw
+    raw = raw.replace(samples=raw.samples * brightness)
+
+    def score():
+        rgb = run_batched(network, raw, (1,), quiet) / brightness
+        return cpsnr(truth, np.moveaxis(rgb, 0, -1))
+
+    # On a CPU, `run_batched` leaves the CPU's autocast as it finds it.
+    with torch.autocast("cpu", torch.float16):
+        halved = score()
+    assert 0 < abs(halved - score()) < 0.02
 
 
 def test_the_upsampler_equals_its_twin(instruction_set):
