@@ -2,6 +2,7 @@
 
 import functools
 import multiprocessing
+import os
 import subprocess
 import sys
 
@@ -139,6 +140,20 @@ def test_each_network_refuses_the_others_weights():
         for other in networks.keys() - {role}:
             with pytest.raises(InputError, match="does not hold weights"):
                 load_packed(sized(kind, SIZES[0]), other)
+
+
+def test_packed_weights_do_not_depend_on_the_number_of_threads():
+    script = (
+        "import zlib; from rgbw_isp.nn import packed, weight_files;"
+        "print(zlib.crc32(packed.load_packed(weight_files.shipped('dip'), 'demosaicer').weights))"
+    )
+    one, two = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"OMP_NUM_THREADS": threads}
+        )
+        for threads in "12"
+    )
+    assert one == two
 
 
 def _mean_color(method):

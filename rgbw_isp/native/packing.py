@@ -98,7 +98,9 @@ class _Packer:
         for part in ("first", "second"):
             filters = _widened(self.take(f"{name}.{part}.weight", width, width, 3, 3), 0, 1)
             taps = filters.reshape(-1, _PANEL, len(filters), 9).transpose(3, 0, 2, 1)
-            matrices = (_FILTER_TRANSFORM @ taps.reshape(9, -1)).reshape(36, *taps.shape[1:])
+            # Not a matrix product, whose rounding depends on the number of threads.
+            points = np.einsum("pt,tn->pn", _FILTER_TRANSFORM, taps.reshape(9, -1))
+            matrices = points.reshape(36, *taps.shape[1:])
             yield from _as_integers(matrices) if self.integers else [matrices]
             yield _widened(self.take(f"{name}.{part}.bias", width), 0)
 
