@@ -76,7 +76,7 @@ def run_commands(run, text):
                 continue
             assert program == "rgbw-isp"
             if arguments[0] == "train":
-                arguments += ["--steps", "2"]
+                arguments += ["--steps", "2", *(["--batch", "2"] if "--batch" in arguments else [])]
             if arguments[0] == "simulate":
                 Path(arguments[arguments.index("-o") + 1]).unlink(missing_ok=True)
             assert run("", *arguments)[0] == 0, line

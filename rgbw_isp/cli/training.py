@@ -15,7 +15,7 @@ def train(
     model: Literal["demosaicer", "fast", "merger", "cnn", "best"] = Option(
         "demosaicer", help="demosaicer is dip's network. cnn and best are upsampling methods."
     ),
-    steps: int | None = Option(None, min=1, help="Default: a run of an hour or so on a CPU."),
+    steps: int | None = Option(None, min=1, help="Default: a full run, of hours on a CPU."),
     batch: int | None = Option(None, min=1, max=1024, help="Crops in each step. Default: 8."),
     crop: int | None = Option(None, min=32, max=256, help="The side of a crop. Default: 64."),
     data: Path | None = Option(None, metavar="FOLDER", help="Photographs to train on."),

@@ -31,7 +31,7 @@ from rgbw_isp.training.textures import read_photographs
 # Each network's arguments, and the steps of a run that does not give them.
 MODELS: dict[str, tuple[dict[str, Any], int]] = {
     "demosaicer": ({"width": 64, "blocks": 10, "coarse_width": 128, "coarse_blocks": 3}, 95000),
-    "fast": ({"width": 32, "blocks": 6, "coarse_width": 64, "coarse_blocks": 2}, 131000),
+    "fast": ({"width": 32, "blocks": 6, "coarse_width": 64, "coarse_blocks": 2}, 98000),
     "merger": ({"width": 32, "blocks": 4, "coarse_width": 64, "coarse_blocks": 1}, 10000),
 }
 _FEATURE_LIMIT = 8
